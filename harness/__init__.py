@@ -1,0 +1,33 @@
+"""Evaluate RAG systems and retrievers.
+
+The names in `__all__` are the public API, for plugins. Everything else may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.console import note
+    from harness.errors import CallError, JobError
+    from harness.gateway.chat import ChatModel
+    from harness.gateway.embedder import Embedder
+    from harness.gateway.reranker import Reranker
+    from harness.metrics import Metric, Scale, metric
+    from harness.protocols import DatasetSetup, Generator, GeneratorSetup, Retriever, RetrieverSetup
+    from harness.records import Dataset, Document, Passage, Reply, Sample, Score
+
+__all__ = [
+    "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Generator",
+    "GeneratorSetup", "JobError", "Metric", "Passage", "Reply", "Reranker", "Retriever",
+    "RetrieverSetup", "Sample", "Scale", "Score", "metric", "note",
+]  # fmt: skip
+
+# Lightest first. Importing on first use keeps `harness --help` quick.
+_HOMES = ("errors", "records", "metrics", "console", "protocols")
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"harness.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'harness' has no attribute '{name}'")

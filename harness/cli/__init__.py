@@ -1,0 +1,59 @@
+"""The `harness` command. Commands import what they need when they run, so that help is quick."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from harness.cli.cache import cache
+from harness.cli.init import init
+from harness.cli.ls import ls
+from harness.cli.run_eval import run_eval
+from harness.errors import JobError
+from harness.redaction import scrub
+
+REFUSED, INCOMPLETE = 2, 3
+
+
+class _Harness(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JobError as error:
+            if os.environ.get("HARNESS_DEBUG"):
+                raise
+            click.echo(f"error: {scrub(str(error))}", err=True)
+            ctx.exit(REFUSED)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command goes on from the cache.", err=True)
+            ctx.exit(INCOMPLETE)
+
+
+@click.group(
+    cls=_Harness,
+    commands=[run_eval, init, ls, cache],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": lambda word: word.replace("-", "_"),
+    },
+)
+@click.version_option(package_name="rag-harness")
+def cli() -> None:
+    """Evaluate RAG systems and retrievers.
+
+    Start with `harness init demo`, which writes a job that needs no key and no server.
+    """
+
+
+def main(prog_name: str | None = None) -> None:
+    # A shell that starts us in the background ignores SIGINT; SIGTERM is how containers stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    if not os.environ.get("HARNESS_DEBUG"):
+        # Libraries log tracebacks, and sometimes requests, for errors that we report ourselves.
+        logging.disable()
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    cli.main(sys.argv[1:], prog_name)

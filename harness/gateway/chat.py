@@ -1,0 +1,180 @@
+"""A chat model: plain answers, and replies in a given form."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from harness.console import note
+from harness.errors import CallError
+from harness.gateway import dialects, imitation, structured
+from harness.gateway.cache import Entry
+from harness.gateway.connection import Answer, Connection, Request
+from harness.gateway.dialects import Completion, Json, Messages
+from harness.gateway.structured import FormT
+from harness.gateway.traffic import Outcomes, replies
+from harness.gateway.usage import estimated_tokens
+from harness.hashing import digest
+from harness.records import Reply, Turn
+from harness.redaction import scrub
+
+_MOST_ROOM = 16  # times `max_tokens`
+_LONGEST_QUOTE = 2000
+_LONG_PROMPT_TOKENS = 3000
+
+
+class ChatModel:
+    """A task's judge, or the target. Both methods raise `CallError` when a call fails for good.
+
+    Equal calls are made once. Give each deliberate repeat its own `repeat` number.
+    """
+
+    def __init__(self, connection: Connection, cache_scope: object = None) -> None:
+        self._connection = connection
+        self._endpoint, self._dialect = connection.endpoint, connection.address.format
+        self._cache_scope = cache_scope
+
+    async def complete(
+        self, prompt: str, *, history: Sequence[Turn] = (), repeat: int = 0
+    ) -> Reply:
+        """The model's answer, without any reasoning block before it."""
+        entry = await self._fetch(self._messages(prompt, history), None, repeat, lambda text: text)
+        usage = {
+            "prompt_tokens": round(entry.prompt_tokens),
+            "completion_tokens": round(entry.completion_tokens),
+        }
+        text = structured.without_reasoning(entry.reply.decode())
+        return Reply(text, round(entry.latency_ms, 1), usage)
+
+    async def ask(
+        self,
+        prompt: str,
+        form: type[FormT],
+        *,
+        check: Callable[[FormT], object] | None = None,
+        repeat: int = 0,
+    ) -> FormT:
+        """A reply that is valid as `form`. `check` may raise `ValueError` to have it asked again."""
+
+        def read(text: str) -> FormT:
+            reply = structured.read_form(text, form)
+            if check and not self._connection.traffic.dry_run:
+                check(reply)
+            return reply
+
+        schema = structured.portable_schema(form)
+        messages = self._messages(f"{prompt}\n\nReply with JSON only: {structured.outline(schema)}")
+        entry = await self._fetch(messages, schema, repeat, read)
+        with suppress(ValueError):
+            return read(entry.reply.decode())
+        # The cached reply passed a looser check than this caller's, so it needs one of its own.
+        entry = await self._fetch(messages, schema, repeat, read, instead_of=entry.reply.decode())
+        return read(entry.reply.decode())
+
+    def _messages(self, prompt: str, history: Sequence[Turn] = ()) -> Messages:
+        system = self._endpoint.system_prompt
+        turns = [Turn(role="system", content=system)] if system else []
+        return [turn.model_dump() for turn in (*turns, *history, Turn(role="user", content=prompt))]
+
+    async def _fetch(
+        self,
+        messages: Messages,
+        schema: Json | None,
+        repeat: int,
+        read: Callable[[str], Any],
+        instead_of: str | None = None,
+    ) -> Entry:
+        connection = self._connection
+        settings = dialects.sampling(self._endpoint, self._dialect, repeat)
+        # `max_tokens` is not in the key: only whole replies are kept, and it does not change those.
+        key = digest(
+            "chat",
+            connection.identity,
+            self._cache_scope,
+            settings,
+            messages,
+            schema,
+            repeat,
+            instead_of,
+        )
+
+        async def ask(_: object) -> Outcomes:
+            answer = await self._until_usable(messages, schema, settings, read)
+            amount = answer.amount
+            reply = answer.value.text.encode()
+            entry = Entry(
+                reply, 1, amount.prompt_tokens, amount.completion_tokens, answer.latency_ms
+            )
+            return connection.traffic.keep("chat", connection.meter, {key: entry})
+
+        return replies(await connection.traffic.fetch({key: None}, ask, connection.meter), [key])[0]
+
+    async def _until_usable(
+        self, messages: Messages, schema: Json | None, settings: Json, read: Callable[[str], Any]
+    ) -> Answer[Completion]:
+        name, first_room = self._connection.name, self._endpoint.max_tokens
+        room, correction = first_room, Messages()
+        for attempt in range(self._endpoint.max_retries + 1):
+            self._connection.meter.retries += bool(attempt)
+            answer = await self._call(messages, correction, schema, settings | {"max_tokens": room})
+            text = answer.value.text
+            if answer.value.ending == "refused":
+                raise CallError(
+                    f"{name} declined to reply, or a content filter stopped it", scrub(text)
+                )
+            if answer.value.ending == "cut":
+                problem = f"it was cut off at {room} tokens; raise max_tokens"
+                if room >= first_room * _MOST_ROOM:
+                    break
+                note(
+                    f"{name}: replies cut off at max_tokens ({first_room}) are asked again with more room"
+                )
+                room *= 2
+                continue
+            try:
+                read(text)
+            except ValueError as error:
+                problem = str(error)
+                correction = [
+                    {"role": "assistant", "content": text[-_LONGEST_QUOTE:].strip() or "(nothing)"},
+                    {
+                        "role": "user",
+                        "content": f"That reply cannot be used: {problem}. Reply again.",
+                    },
+                ]
+            else:
+                return answer
+        raise CallError(
+            f"{name} gave no usable reply: {problem} (attempts: {attempt + 1})", scrub(text)
+        )
+
+    async def _call(
+        self, messages: Messages, correction: Messages, schema: Json | None, settings: Json
+    ) -> Answer[Completion]:
+        def body() -> Json:
+            turns = messages + correction
+            unenforced = self._connection.parameters.dropped(
+                dialects.schema_parameter(self._dialect)
+            )
+            if schema and (correction or unenforced):
+                spelt_out = f"{turns[-1]['content']}\n\nIts JSON schema: {json.dumps(schema)}"
+                turns = [*turns[:-1], {"role": "user", "content": spelt_out}]
+            shaped = dialects.chat_body(self._dialect, turns, schema)
+            return {"model": self._endpoint.model_id, **shaped, **settings}
+
+        prompt = "\n".join(message["content"] for message in messages + correction)
+        answer = await self._connection.call(
+            Request(
+                body, dialects.read_completion, prompt, lambda: imitation.chat_reply(prompt, schema)
+            )
+        )
+        # Counted in words, since no tokenizer gives fewer tokens than words.
+        if (
+            estimated_tokens(prompt) > _LONG_PROMPT_TOKENS
+            and answer.amount.prompt_tokens < len(prompt.split()) * 0.9
+        ):
+            note(
+                f"{self._connection.name} read fewer tokens than some prompts have words, so it may be "
+                "cutting them; raise the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH)"
+            )
+        return answer

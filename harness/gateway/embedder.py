@@ -1,0 +1,112 @@
+"""Turns texts into vectors, at an endpoint or with a local model."""
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.gateway import imitation
+from harness.gateway.batches import Batches, Texts
+from harness.gateway.connection import Connection, Request
+from harness.gateway.providers import Address
+from harness.gateway.traffic import Outcomes, Traffic, replies
+from harness.gateway.usage import Meter
+from harness.hashing import digest
+from harness.job.schema import Endpoint
+
+Role = Literal["query", "passage"]
+_CHARACTERS_IN_A_TOKEN = 4
+
+
+class Embedder(ABC):
+    """`endpoint` and `address` describe the model; a local one has no address."""
+
+    address: Address | None = None
+
+    def __init__(self, endpoint: Endpoint, traffic: Traffic, meter: Meter) -> None:
+        self.endpoint, self._traffic, self._meter = endpoint, traffic, meter
+
+    async def embed(self, texts: Sequence[str], role: Role = "query") -> NDArray[np.float32]:
+        """One row for each text. Raises `CallError` if any text fails for good."""
+        if not texts:
+            return np.empty((0, 0), np.float32)
+        prefix = self.endpoint.query_prefix if role == "query" else self.endpoint.passage_prefix
+        # Servers refuse an empty string.
+        inputs = [self._shortened(prefix + text) or " " for text in texts]
+        model = self._identity(role)
+        keys = [digest("embed", model, text) for text in inputs]
+        outcomes = await self._fetch(dict(zip(keys, inputs, strict=True)), role)
+        vectors = [np.frombuffer(entry.reply, "<f4") for entry in replies(outcomes, keys)]
+        if self._traffic.dry_run:
+            # Cached vectors are real and the others are made up, so their sizes differ.
+            size = self._traffic.dry_vector_sizes.setdefault(self._meter.task, len(vectors[0]))
+            vectors = [np.resize(vector, size) for vector in vectors]
+        return np.stack(vectors)
+
+    def _shortened(self, text: str) -> str:
+        return text
+
+    @abstractmethod
+    def _identity(self, role: Role) -> object:
+        """What, besides the text, decides a vector."""
+
+    @abstractmethod
+    async def _fetch(self, texts: Texts, role: Role) -> Outcomes: ...
+
+
+class RemoteEmbedder(Embedder):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.endpoint, connection.traffic, connection.meter)
+        self.address = connection.address
+        self._connection = connection
+        self._batches = Batches(connection, "embed")
+
+    def _shortened(self, text: str) -> str:
+        length = self.endpoint.max_length
+        return text[: length * _CHARACTERS_IN_A_TOKEN] if length else text
+
+    def _identity(self, role: Role) -> object:
+        return digest(self._connection.identity, self._settings(role)).hex()
+
+    def _settings(self, role: Role) -> dict[str, str]:
+        if self._connection.address.format == "nim":
+            return {"input_type": role, "truncate": "END"}
+        return {}
+
+    async def _fetch(self, texts: Texts, role: Role) -> Outcomes:
+        settings = {"model": self.endpoint.model_id, **self._settings(role)}
+        if self._connection.address.format in ("openai", "azure", "nim"):
+            settings["encoding_format"] = "base64"  # a quarter of the bytes, and no parsing
+
+        def build(batch: Texts) -> Request[list[bytes]]:
+            return Request(
+                lambda: {"input": list(batch.values()), **settings},
+                lambda reply: _vectors(reply["data"], len(batch)),
+                "\n".join(batch.values()),
+                lambda: {"data": [{"embedding": imitation.vector(key)} for key in batch]},
+            )
+
+        return await self._batches.fetch(texts, build)
+
+
+def _vectors(data: list[dict[str, Any]], count: int) -> list[bytes]:
+    # Gemini leaves out an index of 0, and some servers leave out all of them.
+    indexed = any("index" in item for item in data)
+    by_index = {
+        item.get("index", 0 if indexed else n): item["embedding"] for n, item in enumerate(data)
+    }
+    if len(data) != count or by_index.keys() != set(range(count)):
+        raise ValueError(f"{len(by_index)} vectors for {count} texts")
+    matrix = np.array(
+        [
+            np.frombuffer(base64.b64decode(vector), "<f4") if isinstance(vector, str) else vector
+            for _, vector in sorted(by_index.items())
+        ],
+        dtype="<f4",
+    )
+    if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError("a vector is not a list of finite numbers")
+    return [row.tobytes() for row in matrix]

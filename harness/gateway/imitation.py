@@ -1,0 +1,49 @@
+"""Made-up replies for a dry run, so that each step leads to the next as it would for real."""
+
+import json
+import random
+import re
+from typing import Any
+
+import numpy as np
+
+from harness.gateway.usage import estimated_tokens
+
+Json = dict[str, Any]
+_ITEMS_IN_A_LIST = 3
+_WORDS_IN_A_FIELD, _WORDS_IN_AN_ANSWER = 12, 30
+_VECTOR_SIZE = 8
+
+
+def chat_reply(prompt: str, schema: Json | None) -> Json:
+    dice = random.Random(prompt)
+    words = re.findall(r"\w{1,12}", prompt) or ["text"]
+
+    def sentence(length: int) -> str:
+        return " ".join(dice.choices(words, k=length)).capitalize() + "."
+
+    def filled(part: Json) -> Any:
+        if "enum" in part:
+            return dice.choice(part["enum"])
+        if "anyOf" in part:
+            return filled(part["anyOf"][0])
+        if "items" in part:
+            return [filled(part["items"]) for _ in range(_ITEMS_IN_A_LIST)]
+        if "properties" in part:
+            return {name: filled(field) for name, field in part["properties"].items()}
+        constants = {"integer": 1, "number": 1, "boolean": True, "null": None}
+        return constants.get(part.get("type", ""), sentence(_WORDS_IN_A_FIELD))
+
+    if schema:
+        text = json.dumps(filled(schema), ensure_ascii=False)
+    else:
+        text = " ".join(f"{sentence(_WORDS_IN_AN_ANSWER // 2)[:-1]} [{n}]." for n in (1, 2))
+    usage = {
+        "prompt_tokens": estimated_tokens(prompt + (json.dumps(schema) if schema else "")),
+        "completion_tokens": estimated_tokens(text),
+    }
+    return {"choices": [{"message": {"content": text}}], "usage": usage}
+
+
+def vector(key: bytes, size: int = _VECTOR_SIZE) -> list[float]:
+    return list(np.random.default_rng(list(key)).standard_normal(size))

@@ -1,0 +1,144 @@
+"""A job file, with its overrides applied, that can say where a wrong value is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from dotenv import load_dotenv
+from pydantic import BaseModel, ValidationError
+
+from harness import registry
+from harness.errors import JobError, describe, suggestion
+from harness.job import forms
+from harness.job.forms import FormError, Keys
+from harness.job.reading import parse, read_text, with_environment
+from harness.job.schema import Job
+from harness.redaction import redact
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+_MOST_ERRORS = 10
+
+
+class JobFile:
+    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+        self.path = path
+        self._overridden: list[Keys] = []
+        written, self._lines = parse(read_text(path), str(path))
+        if not isinstance(written, dict):
+            raise JobError(f"{path}: a job holds keys such as `tasks`; `harness init` writes one")
+        for folder in (Path.cwd(), path.parent):
+            load_dotenv(folder / ".env", encoding="utf-8-sig")
+        try:
+            document = forms.gather(written)
+            forms.expand_metrics(document)
+            for override in overrides:
+                self._override(document, override)
+                forms.expand_metrics(document)
+            document = with_environment(document)
+        except FormError as error:
+            raise self.error(*error.args) from None
+        forms.infer_metric_types(document)
+        self.job = self._validate(Job, document, ())
+        self._document = document
+
+    def record(self) -> dict[str, Any]:
+        """The job in its long form, with no secret."""
+        safe = redact(self._document)
+        endpoint = self.job.target.api_endpoint
+        if endpoint and endpoint.api_key:
+            safe["target"]["api_endpoint"]["api_key"] = endpoint.api_key  # only a variable's name
+        return forms.long_form(safe, ("target", "retriever") in self._lines)
+
+    def find(self, path: str | Path) -> Path:
+        """Look a path up from the working directory, then from the job file."""
+        path = Path(path).expanduser()
+        beside_job = self.path.parent / path
+        return beside_job if not path.exists() and beside_job.exists() else path
+
+    def params(
+        self,
+        plugin: Callable[..., Any],
+        params: dict[str, Any],
+        keys: Keys,
+        given: tuple[str, ...] = (),
+    ) -> dict[str, Any]:
+        """Check `params` against a plugin's keyword parameters, and look up those that are paths."""
+        model = self._validate(registry.params_model(plugin, given), params, (*keys, "params"))
+        fields = type(model).model_fields
+        values = {fields[name].alias if name in fields else name: value for name, value in model}
+        return {
+            name: self.find(values[name]) if isinstance(values[name], Path) else values[name]
+            for name in params
+        }
+
+    def error(self, keys: Keys, message: str) -> JobError:
+        return JobError(f"{self._place(keys)}: {message}")
+
+    @contextmanager
+    def at(self, *keys: str) -> Iterator[None]:
+        """Say which part of the job led to whatever goes wrong inside."""
+        try:
+            yield
+        except Exception as error:
+            if str(error).startswith((f"{self.path}:", "--set ")):
+                raise
+            raise self.error(keys, describe(error)) from error
+
+    def _place(self, keys: Keys) -> str:
+        if any(keys[: len(changed)] == changed for changed in self._overridden):
+            return f"--set {'.'.join(keys)}"
+        written = {forms.moved(path): path for path in self._lines} | {p: p for p in self._lines}
+        for length in range(len(keys), 0, -1):
+            if path := written.get(keys[:length]):
+                return f"{self.path}:{self._lines[path]}: {'.'.join(path + keys[length:])}"
+        return f"{self.path}: {'.'.join(keys)}"
+
+    def _override(self, document: dict[str, Any], override: str) -> None:
+        name, equals, text = override.partition("=")
+        keys = forms.moved(tuple(name.strip().split(".")))
+        if not equals or not keys or not all(keys):
+            raise JobError("--set takes KEY=VALUE, such as pipeline.context_k=5")
+        self._overridden.append(keys)
+        for key in keys[:-1]:
+            if document.get(key) is None:
+                document[key] = {}
+            document = document[key]
+            if not isinstance(document, dict):
+                raise JobError(f"--set {name}: '{key}' is a single value or a list, with no keys")
+        document[keys[-1]] = parse(text, f"--set {name}")[0]
+
+    def _validate(self, model: type[ModelT], values: Any, keys: Keys) -> ModelT:
+        try:
+            return model.model_validate(values)
+        except ValidationError as invalid:
+            # A misspelt key also leaves the right one missing, so unknown keys come first.
+            errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        messages = []
+        for error in errors[:_MOST_ERRORS]:
+            inner = tuple(str(key) for key in error["loc"] if key != "[key]")
+            match error["type"]:
+                case "extra_forbidden":
+                    known = _keys_at(model, inner[:-1])
+                    if model is Job:
+                        known |= forms.next_keys(inner[:-1])
+                    message = f"unknown key; {suggestion(inner[-1], known)}"
+                case "missing":
+                    message = "is required"
+                case "model_type" | "dict_type":
+                    message = "must hold keys and values"
+                case _:
+                    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            messages.append(str(self.error(keys + inner, message)))
+        raise JobError("\n".join(messages))
+
+
+def _keys_at(kind: Any, keys: Keys) -> set[str]:
+    """The keys that the section at `keys`, inside a value of type `kind`, may have."""
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        fields = {field.alias or name: field for name, field in kind.model_fields.items()}
+        if not keys:
+            return set(fields)
+        return _keys_at(fields[keys[0]].annotation, keys[1:]) if keys[0] in fields else set()
+    inner = keys[1:] if getattr(kind, "__origin__", None) in (dict, list) else keys
+    return {key for argument in get_args(kind) for key in _keys_at(argument, inner)}

@@ -1,0 +1,94 @@
+"""Reads YAML into plain values, and keeps the line of each key."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.errors import JobError
+from harness.job.forms import FormError, Keys
+from harness.redaction import is_secret_name, remember
+
+_MOST_VALUES = 100_000
+_DEEPEST = 50
+_VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w+)\s*(?:,\s*([^}]*))?\}")
+_MERGE = "tag:yaml.org,2002:merge"
+_PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise JobError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise JobError(f"{path}: {error.strerror}") from None
+
+
+def parse(text: str, source: str) -> tuple[Any, dict[Keys, int]]:
+    """The values, with every alias copied and every key a string, and the line of each key."""
+    lines: dict[Keys, int] = {}
+    count = 0
+
+    def build(node: yaml.Node, keys: Keys) -> Any:
+        nonlocal count
+        count += 1
+        if count > _MOST_VALUES or len(keys) > _DEEPEST:
+            raise JobError(f"{source}: more than {_MOST_VALUES:,} values or {_DEEPEST} levels")
+        if isinstance(node, yaml.ScalarNode):
+            # Dates stay text: `api_version: 2024-10-21` is a label.
+            return loader.construct_object(node) if node.tag in _PLAIN else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [build(item, (*keys, str(n))) for n, item in enumerate(node.value)]
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, value in node.value:
+            if key.tag == _MERGE:
+                for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    inherited = build(base, (*keys, "<<")) | inherited
+                continue
+            here, line = (*keys, str(key.value)), key.start_mark.line + 1
+            if here[-1] in own:
+                raise JobError(
+                    f"{source}:{line}: '{here[-1]}' is already set on line {lines[here]}"
+                )
+            lines[here] = line
+            own[here[-1]] = build(value, here)
+        return inherited | own
+
+    try:
+        loader = yaml.SafeLoader(text)
+        root = loader.get_single_node()
+        return (build(root, ()) if root else None), lines
+    except yaml.MarkedYAMLError as error:
+        # Not the library's own message: it quotes the line, which may hold a key.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise JobError(f"{source}:{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
+        raise JobError(f"{source}: not valid YAML: {error}") from None
+
+
+def with_environment(value: Any, keys: Keys = ()) -> Any:
+    """Replace each `${oc.env:NAME}` and `${oc.env:NAME,default}`."""
+    if isinstance(value, dict):
+        return {key: with_environment(item, (*keys, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_environment(item, keys) for item in value]
+    if not isinstance(value, str):
+        return value
+
+    def lookup(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if name not in os.environ and default is None:
+            raise FormError(keys, f"the environment variable {name} is not set")
+        found = os.environ[name] if name in os.environ else default.strip("'\" ")
+        if is_secret_name(name):
+            remember(found)
+        return found
+
+    whole = _VARIABLE.fullmatch(value)
+    if whole and whole[2] == "null" and whole[1] not in os.environ:
+        return None
+    return _VARIABLE.sub(lookup, value)

@@ -1,0 +1,214 @@
+"""The one form of a job that the rest of the code sees."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    create_model,
+    model_validator,
+)
+
+Format = Literal[
+    "openai", "nim", "azure", "anthropic", "gemini", "mistral", "together", "cohere", "local"
+]
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    if parts.username or parts.password:
+        raise ValueError("must not hold a user or password; use api_key or extra_headers")
+    return url
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+@=-]{0,99}", name) or name.lower() == "results.yml":
+        raise ValueError("a task's name becomes a folder: use letters, digits, '_', '-' and '.'")
+    return name
+
+
+# YAML reads a key with nothing after it as null.
+_EmptyIfNull = BeforeValidator(lambda value: {} if value is None else value)
+Params = Annotated[dict[str, Any], _EmptyIfNull]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Endpoint(Section):
+    """A model, and how to call it."""
+
+    model_id: str = Field(min_length=1)
+    url: Annotated[str, AfterValidator(_web_address)] | None = None
+    api_key: str | None = Field(default=None, repr=False)
+    format: Format | None = None
+    api_version: str | None = None
+    # NVIDIA's job files have these two. They change nothing here.
+    type: Literal["chat", "embedding", "embeddings", "ranking"] | None = None
+    stream: bool | None = None
+
+    max_workers: PositiveInt = 64
+    max_retries: NonNegativeInt = 5
+    request_timeout: PositiveFloat = 120
+    extra_headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    extra_body: Params = Field(default_factory=dict)
+
+    temperature: NonNegativeFloat | None = 0
+    seed: int | None = None
+    max_tokens: PositiveInt = 2048
+    system_prompt: str | None = None
+
+    batch_size: PositiveInt = 50
+    max_length: PositiveInt | None = None
+    query_prefix: str = ""
+    passage_prefix: str = ""
+    pooling: Literal["mean", "cls"] | None = None
+    quantized: bool = False
+
+
+class Model(Section):
+    api_endpoint: Endpoint
+
+
+SHARED_BY_JUDGES = ("max_workers", "max_retries", "request_timeout")
+
+
+def _judge_keys(role: str) -> dict[str, str]:
+    """The task's key for each setting of a judge's endpoint."""
+    keys = {name: f"{role}_{name}" for name in Endpoint.model_fields}
+    return keys | {"model_id": role} | {name: f"judge_{name}" for name in SHARED_BY_JUDGES}
+
+
+class _Judges(Section):
+    def endpoint(self, role: Literal["judge_llm", "judge_embeddings"]) -> Endpoint | None:
+        given = self.model_dump(exclude_unset=True)
+        if not given.get(role):
+            return None
+        settings = {name: given[key] for name, key in _judge_keys(role).items() if key in given}
+        # Null means the default, except that a null temperature is left to the server.
+        return Endpoint(
+            **{k: v for k, v in settings.items() if v is not None or k == "temperature"}
+        )
+
+
+_judge_fields: dict[str, Any] = {
+    key: (Endpoint.model_fields[name].rebuild_annotation() | None, None)
+    for role in ("judge_llm", "judge_embeddings")
+    for name, key in _judge_keys(role).items()
+}
+Judges = create_model("Judges", __base__=_Judges, **_judge_fields)
+
+
+class DatasetConfig(Section):
+    format: str
+    path: str = Field(min_length=1)
+    split: str = "test"
+    limit: PositiveInt | None = None
+    seed: int = 0
+    ignore_identical_ids: bool | None = None
+    params: Params = Field(default_factory=dict)
+
+
+class MetricConfig(Section):
+    type: str
+    params: Params = Field(default_factory=dict)
+    unscored: Literal["exclude", "worst"] = "exclude"
+
+
+class Task(Section):
+    type: str | None = None
+    dataset: DatasetConfig
+    metrics: dict[str, MetricConfig] = Field(min_length=1)
+    params: Annotated[Judges, _EmptyIfNull] = Field(default_factory=Judges)  # type: ignore[valid-type]
+    max_failed: float = Field(default=0, ge=0, le=1)
+
+    @property
+    def judges(self) -> _Judges:
+        return self.params
+
+
+class Chunking(Section):
+    size: PositiveInt
+    overlap: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _advances(self) -> Self:
+        if self.overlap >= self.size:
+            raise ValueError("overlap must be smaller than size")
+        return self
+
+
+class RetrieverPipeline(Section):
+    type: str = "haystack"
+    top_k: PositiveInt | None = None
+    query_embedding_model: Model | None = None
+    index_embedding_model: Model | None = None
+    reranker_model: Model | None = None
+    rerank_depth: PositiveInt | None = None
+    chunking: Chunking | None = None
+    params: Params = Field(default_factory=dict)
+
+
+class RetrieverConfig(Section):
+    pipeline: RetrieverPipeline
+
+
+class GeneratorConfig(Section):
+    type: str = "chat"
+    params: Params = Field(default_factory=dict)
+    cache: bool = True
+
+
+class PipelineParams(Section):
+    prompt_template_path: str | None = None
+
+
+class Pipeline(Section):
+    retriever: RetrieverConfig | None = None
+    generator: GeneratorConfig | None = None
+    params: Annotated[PipelineParams, _EmptyIfNull] = Field(default_factory=PipelineParams)
+    context_k: PositiveInt | None = None
+    context_ordering: Literal["asc", "desc"] = "desc"
+    repeat: PositiveInt = 1
+
+
+class Target(Section):
+    type: str | None = None
+    api_endpoint: Endpoint | None = None
+    version: str | None = None
+
+
+class Budget(Section):
+    calls: NonNegativeInt | None = None
+    tokens: NonNegativeInt | None = None
+    usd: NonNegativeFloat | None = None
+
+
+class Price(Section):
+    """US dollars: for a million tokens in, for a million tokens out, and for one call."""
+
+    input: NonNegativeFloat = 0
+    output: NonNegativeFloat = 0
+    call: NonNegativeFloat = 0
+
+
+class Job(Section):
+    type: str | None = None
+    output_dir: str | None = None
+    tasks: dict[Annotated[str, AfterValidator(_folder_name)], Task] = Field(min_length=1)
+    pipeline: Annotated[Pipeline, _EmptyIfNull] = Field(default_factory=Pipeline)
+    target: Annotated[Target, _EmptyIfNull] = Field(default_factory=Target)
+    budget: Annotated[Budget, _EmptyIfNull] = Field(default_factory=Budget)
+    prices: dict[str, Price] = Field(default_factory=dict)

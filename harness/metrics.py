@@ -1,0 +1,102 @@
+"""How a metric is declared."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from harness.errors import suggestion
+from harness.records import Sample
+
+# What a metric or a generator may need of a sample, and how to tell that it is there.
+FIELDS: dict[str, Callable[[Sample], bool]] = {
+    "query": lambda sample: bool(sample.query),
+    "history": lambda sample: bool(sample.history),
+    "passages": lambda sample: sample.passages is not None,
+    "contexts": lambda sample: sample.passages == [] or bool(sample.context),
+    "answer": lambda sample: sample.answer is not None,
+    "references": lambda sample: bool(sample.references),
+    "answerable": lambda sample: sample.answerable is not None,
+    "qrels": lambda sample: bool(sample.qrels),
+    "evidence": lambda sample: bool(sample.evidence),
+    "metadata": lambda sample: bool(sample.metadata),
+    "latency_ms": lambda sample: sample.latency_ms is not None,
+    "usage": lambda sample: sample.usage is not None,
+}
+MODELS = ("judge", "embedder")
+Scope = Literal["sample", "batch", "runs"]
+Total = Literal["mean", "sum", "geometric", "p50", "p95"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The range and direction of a score, and how its values add up to the task's figure."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    higher_is_better: bool = True
+    total: Total = "mean"
+
+    @property
+    def worst(self) -> float:
+        return self.low if self.higher_is_better else self.high
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A scoring function and what `@metric` declared about it. Calling it calls the function."""
+
+    function: Callable[..., Any]
+    needs: tuple[str, ...] = ()
+    keys: Mapping[str, Scale] = field(default_factory=dict)
+    scale: Scale = field(default_factory=Scale)
+    scope: Scope = "sample"
+    depth: int | None = None
+    definition: object = None
+    prepare: Callable[[], object] | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def fields(self) -> list[str]:
+        return [name for name in self.needs if name in FIELDS]
+
+    @property
+    def models(self) -> list[str]:
+        asked = {*self.needs, *inspect.signature(self.function).parameters}
+        return [name for name in MODELS if name in asked]
+
+
+def metric(
+    *,
+    needs: Iterable[str] = (),
+    keys: Mapping[str, Scale] | None = None,
+    scale: Scale | None = None,
+    scope: Scope = "sample",
+    depth: int | None = None,
+    definition: object = None,
+    prepare: Callable[[], object] | None = None,
+) -> Callable[[Callable[..., Any]], Metric]:
+    """Declare a metric: a function, sync or async, from a sample to a number, a dict or a `Score`.
+
+    Parameters named `judge` and `embedder` get the task's models. Keyword-only parameters are the
+    job's `params`.
+
+    needs: fields of the sample. A sample without one is skipped; a dataset without one is refused.
+    keys: the names and scales of the values. By default there is one, named after the metric.
+    scale: the scale of any value that `keys` does not name.
+    scope: `batch` takes a list of samples and returns a list. `runs` takes all runs of one query,
+        with their other scores, and returns one result.
+    depth: the deepest rank that is read; a job that retrieves fewer documents is refused.
+    definition: whatever else decides the scores, such as prompts; it is hashed into the results.
+    prepare: called once before any model is, to load or check what the metric relies on.
+    """
+    needed = tuple(needs)
+    for name in needed:
+        if name not in (*FIELDS, *MODELS):
+            raise ValueError(f"a metric cannot need '{name}'; {suggestion(name, FIELDS)}")
+    return lambda function: Metric(
+        function, needed, keys or {}, scale or Scale(), scope, depth, definition, prepare
+    )

@@ -1,0 +1,40 @@
+"""Records how a run came about."""
+
+import platform
+import shlex
+import subprocess
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from harness.job.reading import parse
+from harness.redaction import HIDDEN, redact, scrub
+
+_LIBRARIES = ("rag-harness", "ragas", "pytrec-eval-terrier", "haystack-ai", "pymilvus", "bm25s")
+
+
+def command(job: Path, output: Path | None, overrides: Sequence[str], use_cache: bool) -> str:
+    words = ["harness", "run_eval", "--run_config", str(job), "--output_dir", str(output)]
+    for override in overrides:
+        name, _, text = override.partition("=")
+        value = nested = parse(text, name)[0]
+        for key in reversed(name.split(".")):
+            nested = {key: nested}
+        hidden = value is not None and redact(nested) != nested
+        words += ["--set", f"{name}={HIDDEN}" if hidden else override]
+    return scrub(shlex.join(words if use_cache else [*words, "--no_cache"]))
+
+
+def git_hash(folder: Path) -> str | None:
+    """The commit of the repository that holds the job file."""
+    try:
+        found = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return found.stdout.decode().strip()
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}

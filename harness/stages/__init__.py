@@ -1,0 +1,1 @@
+"""The steps of a task. A launcher puts them in order."""

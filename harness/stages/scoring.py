@@ -1,0 +1,158 @@
+"""The scoring stage: runs metrics, and makes sure that a failure is never a number."""
+
+import asyncio
+import contextvars
+import inspect
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from harness.errors import CallError, JobError, describe
+from harness.job.schema import MetricConfig
+from harness.metrics import FIELDS, Metric, Scale
+from harness.records import Sample, Score
+from harness.redaction import scrub
+from harness.stages.pool import for_each
+
+_ROUNDING = 1e-6
+_SAMPLES_IN_A_BATCH = 1000
+# Off the event loop, so that calls in flight are timed truly; one thread, so no metric needs a lock.
+_worker = ThreadPoolExecutor(1, "metric")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A metric under the job's name for it, with its parameters and models."""
+
+    name: str
+    config: MetricConfig
+    metric: Metric
+    arguments: Mapping[str, Any]
+    hash: str
+
+    @property
+    def first_key(self) -> str:
+        return next(iter(self.metric.keys), self.config.type)
+
+    def scale(self, key: str) -> Scale:
+        return self.metric.keys.get(key, self.metric.scale)
+
+    def unscorable(self, sample: Sample) -> Score | None:
+        if sample.error:
+            return Score(status="failed", reason=sample.error)
+        missing = [name for name in self.metric.fields if not FIELDS[name](sample)]
+        return Score.skipped(f"the sample has no {' and no '.join(missing)}") if missing else None
+
+    async def score(self, samples: Sequence[Sample]) -> None:
+        """Score one sample, one batch, or the runs of one query, as the metric's scope has it."""
+        usable = []
+        for sample in samples:
+            if outcome := self.unscorable(sample):
+                sample.scores[self.name] = outcome
+            else:
+                usable.append(sample)
+        if usable:
+            for sample, score in zip(usable, await self._scores(usable), strict=True):
+                sample.scores[self.name] = score
+
+    async def _scores(self, samples: list[Sample]) -> list[Score]:
+        scope = self.metric.scope
+        try:
+            result = await self._call(samples[0] if scope == "sample" else samples)
+            if scope == "batch":
+                return [self._checked(item) for _, item in zip(samples, result, strict=True)]
+            others = [Score.skipped(f"scored with run {samples[0].run}")] * (len(samples) - 1)
+            return [self._checked(result), *others]
+        except JobError:
+            raise
+        except Exception as error:
+            reply = error.reply if isinstance(error, CallError) else None
+            details = {} if reply is None else {"reply": reply}
+            return [Score(status="failed", reason=scrub(describe(error)), details=details)] * len(
+                samples
+            )
+
+    async def _call(self, subject: object) -> Any:
+        def call() -> Any:
+            return self.metric(subject, **self.arguments)
+
+        if inspect.iscoroutinefunction(self.metric.function):
+            return await call()
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_worker, contextvars.copy_context().run, call)
+
+    def _checked(self, result: Any) -> Score:
+        if not isinstance(result, Score):
+            values = result if isinstance(result, Mapping) else {self.first_key: result}
+            if any(value is None or isinstance(value, str) for value in values.values()):
+                return Score(
+                    status="failed", reason=f"the metric returned {result!r:.200}, not a number"
+                )
+            result = Score(values={key: float(value) for key, value in values.items()})
+        details = to_jsonable_python(result.details, fallback=_plain) if result.details else {}
+        if result.status != "scored":
+            return Score(status=result.status, reason=result.reason, details=details)
+        if problem := self._problem(result.values):
+            return Score(status="failed", reason=f"the metric returned {problem}", details=details)
+        values = {
+            key: min(max(value, self.scale(key).low), self.scale(key).high) * 1.0
+            for key, value in result.values.items()
+        }
+        return Score(values=values, reason=result.reason, details=details)
+
+    def _problem(self, values: Mapping[str, float]) -> str | None:
+        for key, value in values.items():
+            scale = self.scale(key)
+            if self.metric.keys and key not in self.metric.keys:
+                return f"the key '{key}', which it does not declare"
+            if not (
+                math.isfinite(value) and scale.low - _ROUNDING <= value <= scale.high + _ROUNDING
+            ):
+                return f"{value} for {key}, whose range is {scale.low:g} to {scale.high:g}"
+        return None if values else "no value"
+
+
+async def score(
+    samples: Sequence[Sample],
+    scorers: Sequence[Scorer],
+    first: Callable[[Sample], Awaitable[None]] | None = None,
+    label: str = "scoring",
+) -> None:
+    """Give every sample every score. Each goes on to its metrics as soon as `first` is done with it."""
+    by_scope: defaultdict[str, list[Scorer]] = defaultdict(list)
+    for scorer in scorers:
+        by_scope[scorer.metric.scope].append(scorer)
+
+    def applying(scope: str) -> Callable[[Sequence[Sample]], Awaitable[None]]:
+        async def apply(some: Sequence[Sample]) -> None:
+            await asyncio.gather(*(scorer.score(some) for scorer in by_scope[scope]))
+
+        return apply
+
+    async def one(sample: Sample) -> None:
+        if first:
+            await first(sample)
+        await applying("sample")([sample])
+
+    if first or by_scope["sample"]:
+        await for_each(samples, one, label)
+    if by_scope["batch"]:
+        starts = range(0, len(samples), _SAMPLES_IN_A_BATCH)
+        batches = [samples[start : start + _SAMPLES_IN_A_BATCH] for start in starts]
+        await for_each(batches, applying("batch"), "scoring batches")
+    if by_scope["runs"]:
+        runs: defaultdict[str, list[Sample]] = defaultdict(list)
+        for sample in samples:
+            runs[sample.id].append(sample)
+        await for_each(list(runs.values()), applying("runs"), "scoring repeats")
+    for sample in samples:
+        sample.scores = {scorer.name: sample.scores[scorer.name] for scorer in scorers}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,17 @@
+from harness.planning.plan import Launcher, Plan
+from harness.stages.scoring import score
+
+
+class RagEvalLauncher(Launcher):
+    """Retrieves and generates, each if the job says so, and scores each answer as it comes."""
+
+    generates = True
+
+    async def launch(self, plan: Plan) -> None:
+        if plan.retrieval:
+            await plan.retrieval.run(plan.samples)
+        if plan.generation:
+            plan.samples = plan.generation.runs(plan.samples)
+            await score(plan.samples, plan.scorers, plan.generation.answer, "answering and scoring")
+        else:
+            await score(plan.samples, plan.scorers)

@@ -1,0 +1,1 @@
+"""The built-in plugins. They use only the public API, and register as any other would."""

@@ -1,0 +1,175 @@
+"""The metrics of the real ragas library, with its calls sent through the gateway."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal, TypedDict, Unpack
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+import harness
+from harness import JobError, Metric, Sample, Scale, Score
+
+# ragas reads this when it is imported, which happens only when a job needs it.
+os.environ["RAGAS_DO_NOT_TRACK"] = "true"
+
+Name = Literal[
+    "faithfulness", "answer_correctness", "answer_relevancy", "answer_similarity", "context_recall",
+    "context_precision", "answer_accuracy", "context_relevance", "response_groundedness",
+    "context_entity_recall", "noise_sensitivity",
+]  # fmt: skip
+
+
+class Options(TypedDict, total=False):
+    weights: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
+    beta: PositiveFloat
+    strictness: PositiveInt
+    threshold: float
+    mode: Literal["relevant", "irrelevant"]
+
+
+@dataclass(frozen=True)
+class _Kind:
+    ragas_class: str
+    needs: str
+    summary: str
+    options: tuple[str, ...] = ()
+    scale: Scale = field(default_factory=lambda: Scale(0, 1))
+    ratings: tuple[int, ...] = ()
+    about_claims: bool = False  # so it says nothing of an empty answer
+
+
+_KINDS: dict[Name, _Kind] = {
+    "faithfulness": _Kind(
+        "Faithfulness",
+        "query answer contexts judge",
+        "the share of the answer's statements that the context supports",
+        about_claims=True,
+    ),
+    "answer_correctness": _Kind(
+        "AnswerCorrectness",
+        "query answer references judge embedder",
+        "statement F1 against the reference, blended with similarity",
+        ("weights", "beta"),
+    ),
+    "answer_relevancy": _Kind(
+        "AnswerRelevancy",
+        "query answer judge embedder",
+        "cosine of the query with questions written from the answer",
+        ("strictness",),
+        Scale(-1, 1),
+    ),
+    "answer_similarity": _Kind(
+        "SemanticSimilarity",
+        "answer references embedder",
+        "cosine of the answer with the reference",
+        ("threshold",),
+        Scale(-1, 1),
+    ),
+    "context_recall": _Kind(
+        "ContextRecall",
+        "query references contexts judge",
+        "the share of the reference's statements that the context holds",
+    ),
+    "context_precision": _Kind(
+        "ContextPrecision",
+        "query references contexts judge",
+        "average precision of the passages that help to reach the reference",
+    ),
+    "answer_accuracy": _Kind(
+        "AnswerAccuracy",
+        "query answer references judge",
+        "two ratings of the answer against the reference",
+        ratings=(0, 2, 4),
+    ),
+    "context_relevance": _Kind(
+        "ContextRelevance",
+        "query contexts judge",
+        "two ratings of the context against the query",
+        ratings=(0, 1, 2),
+    ),
+    "response_groundedness": _Kind(
+        "ResponseGroundedness",
+        "answer contexts judge",
+        "two ratings of the answer's support in the context",
+        ratings=(0, 1, 2),
+    ),
+    "context_entity_recall": _Kind(
+        "ContextEntityRecall",
+        "references contexts judge",
+        "the share of the reference's entities that the context has",
+    ),
+    "noise_sensitivity": _Kind(
+        "NoiseSensitivity",
+        "query answer references contexts judge",
+        "the share of the answer's statements that are wrong and come from a passage",
+        ("mode",),
+        Scale(0, 1, higher_is_better=False),
+        about_claims=True,
+    ),
+}
+
+
+def ragas(*, metric: Name, **options: Unpack[Options]) -> Metric:
+    """A metric of the ragas library."""
+    kind = _KINDS[metric]
+    if unknown := options.keys() - set(kind.options):
+        raise JobError(
+            f"{metric} does not take '{min(unknown)}'; it takes: {', '.join(kind.options) or 'nothing'}"
+        )
+    needs, scale = kind.needs.split(), kind.scale
+    if metric == "answer_correctness":
+        by_facts, by_similarity = options.get("weights", (0.75, 0.25))
+        if not by_facts + by_similarity:
+            raise JobError("one of the weights must be above 0")
+        scale = Scale(0 - by_similarity / (by_facts + by_similarity), 1)  # a cosine may be negative
+        needs = needs if by_similarity else needs[:-1]
+
+    async def score(sample: Sample, **models: Any) -> Score:
+        from harness.plugins.metrics.ragas.bridge import Bridge
+
+        if outcome := _for_empty_input(sample, metric):
+            return outcome
+        bridge = Bridge(models.get("judge"), models.get("embedder"), kind.ratings)
+        value = await bridge.score(kind.ragas_class, dict(options), _inputs(sample, needs))
+        details = {"replies": bridge.replies} if bridge.replies else {}
+        if math.isnan(value):
+            return Score(
+                status="skipped", reason="the judge found no statement to check", details=details
+            )
+        return Score(
+            values={metric: value}, reason=bridge.reason() or kind.summary, details=details
+        )
+
+    score.__doc__ = f"ragas: {kind.summary}."
+    return harness.metric(needs=needs, keys={metric: scale}, prepare=_import_ragas)(score)
+
+
+@cache
+def _import_ragas() -> None:
+    import harness.plugins.metrics.ragas.bridge  # noqa: F401
+
+
+def _for_empty_input(sample: Sample, name: Name) -> Score | None:
+    """ragas raises on these. Leaving them out would reward a system for returning nothing."""
+    needs = _KINDS[name].needs.split()
+    if "answer" in needs and not (sample.answer or "").strip():
+        if _KINDS[name].about_claims:
+            return Score.skipped("the answer is empty, so it makes no statement")
+        return Score(values={name: 0}, reason="the answer is empty")
+    if "contexts" in needs and not "".join(sample.contexts).strip():
+        if name == "noise_sensitivity":
+            return Score.skipped("the context is empty, so it holds no noise")
+        return Score(values={name: 0}, reason="the context is empty")
+    return None
+
+
+def _inputs(sample: Sample, needs: list[str]) -> dict[str, Any]:
+    fields = {
+        "query": ("user_input", sample.query),
+        "answer": ("response", sample.answer),
+        "references": ("reference", next(iter(sample.references), None)),  # ragas takes one
+        "contexts": ("retrieved_contexts", sample.contexts),
+    }
+    return dict(fields[name] for name in needs if name in fields)

@@ -1,0 +1,109 @@
+"""trec_eval's measures, through pytrec_eval."""
+
+import math
+import re
+from difflib import get_close_matches
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+import harness
+from harness import JobError, Metric, Sample, Scale, Score
+
+_WITH_CUTOFF = ("P", "recall", "ndcg_cut", "map_cut", "relative_P", "success")
+_WITH_FRACTION = ("iprec_at_recall", "Rprec_mult")
+_NOT_NUMBERS = ("runid", "relstring")
+_USUAL = ["ndcg_cut_10", "recall_100", "P_10", "success_5", "map", "map_cut_10", "recip_rank"]
+_OTHER_NAMES = {
+    "mrr": "recip_rank",
+    "ndcg": "ndcg_cut",
+    "precision": "P",
+    "p": "P",
+    "hit_rate": "success",
+}
+_GEOMETRIC_FLOOR = 1e-5  # trec_eval's
+_NOTHING = "\x01"  # no document has this id
+
+
+def pytrec_eval(
+    *, metric: Annotated[str, Field(examples=_USUAL)], relevance_level: PositiveInt = 1
+) -> Metric:
+    """Any trec_eval measure."""
+    measure = _checked(metric)
+    keys = list(_evaluate(measure, 1, [Sample(qrels={"a": 1})])[0])
+    cutoffs = [
+        int(key.rpartition("_")[2]) for key in keys if key.rpartition("_")[0] in _WITH_CUTOFF
+    ]
+    depth = max(cutoffs, default=None)
+
+    def score(samples: list[Sample]) -> list[Score]:
+        """A trec_eval measure; any other name or cutoff of pytrec_eval works too."""
+        return [
+            Score(values=values, reason=_reason(sample, relevance_level, depth))
+            for sample, values in zip(
+                samples, _evaluate(measure, relevance_level, samples), strict=True
+            )
+        ]
+
+    scales = {key: _scale(key) for key in keys}
+    return harness.metric(needs=["passages", "qrels"], keys=scales, scope="batch", depth=depth)(
+        score
+    )
+
+
+def _checked(name: str) -> str:
+    """pytrec_eval ignores some wrong names, such as `map_5`, and aborts the process on others."""
+    from pytrec_eval import supported_measures
+
+    known = [measure for measure in supported_measures if measure not in _NOT_NUMBERS]
+    cutoff = rf"({'|'.join(_WITH_CUTOFF)})[._][1-9]\d{{0,6}}"
+    fraction = rf"({'|'.join(_WITH_FRACTION)})[._]\d\.\d\d?"
+    if name in known or re.fullmatch(f"{cutoff}|{fraction}", name):
+        return name
+    stem, number = re.fullmatch(r"(.*?)(?:[._@](\d+))?", name, re.DOTALL).groups()  # type: ignore[union-attr]
+    family = _OTHER_NAMES.get(stem.lower(), stem)
+    for nearest in get_close_matches(
+        f"{family}_cut" if number and family == "map" else family, known, n=1
+    ):
+        hint = f"{nearest}_{int(number or 10) or 10}" if nearest in _WITH_CUTOFF else nearest
+        raise JobError(f"pytrec_eval has no measure '{name}'; did you mean '{hint}'?")
+    raise JobError(f"pytrec_eval has no measure '{name}'; choose from {', '.join(sorted(known))}")
+
+
+def _evaluate(measure: str, relevance_level: int, samples: list[Sample]) -> list[dict[str, float]]:
+    from pytrec_eval import RelevanceEvaluator
+
+    qrels, run, empty = {}, {}, set()
+    for topic, sample in enumerate(samples):
+        # pytrec_eval miscounts, or crashes, on an empty ranking or when every grade is negative.
+        qrels[str(topic)] = (
+            sample.qrels if max(sample.qrels.values()) >= 0 else sample.qrels | {_NOTHING * 2: 0}
+        )
+        run[str(topic)] = {id: -float(rank) for rank, id in enumerate(sample.ranking or [_NOTHING])}
+        if not sample.passages:
+            empty.add(str(topic))
+    found = RelevanceEvaluator(qrels, {measure}, relevance_level).evaluate(run)
+    if measure.startswith("gm_"):  # given as logarithms
+        return [{measure: max(math.exp(found[topic][measure]), _GEOMETRIC_FLOOR)} for topic in run]
+    if measure in ("num_ret", "utility"):  # the two that would count the stand-in document
+        found |= {topic: {measure: 0.0} for topic in empty}
+    return [found[topic] for topic in run]
+
+
+def _scale(key: str) -> Scale:
+    if key.startswith("num_"):
+        return Scale(low=0, higher_is_better=key != "num_nonrel_judged_ret", total="sum")
+    if key.startswith("gm_"):
+        return Scale(_GEOMETRIC_FLOOR, 1, total="geometric")
+    return Scale() if key == "utility" else Scale(0, 1)
+
+
+def _reason(sample: Sample, relevance_level: int, depth: int | None) -> str:
+    relevant = {id for id, grade in sample.qrels.items() if grade >= relevance_level}
+    ranking = sample.ranking
+    ranks = [rank for rank, id in enumerate(ranking, 1) if id in relevant]
+    within = sum(rank <= (depth or rank) for rank in ranks)
+    first = f"; the first is at rank {ranks[0]}" if ranks else ""
+    return (
+        f"relevant documents in the top {depth or len(ranking)}: {within} of {len(relevant)}{first}"
+    )

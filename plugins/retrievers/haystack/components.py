@@ -1,0 +1,137 @@
+"""The components of the bundled templates: they take queries in batches and call through the gateway.
+
+`model` and `url` record what the job named; the retriever binds that model after loading.
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from haystack import Document, component, default_from_dict
+from milvus_haystack import MilvusDocumentStore
+
+from harness import CallError, Embedder, Reranker
+from harness.plugins.retrievers.haystack.threads import wait_for
+
+PASSAGE_ID = "passage_id"  # in a document's meta, where it survives splitting and cleaning
+_MILVUS_TEXT_BYTES = 65_535
+_HITS_IN_A_REQUEST = 20_000
+
+
+def fitted(text: str) -> str:
+    """As much of a text as Milvus stores."""
+    return text.encode()[:_MILVUS_TEXT_BYTES].decode(errors="ignore")
+
+
+class _NotCopied:
+    """Haystack deep-copies every value between components, which takes longer than the search."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class _Vector(_NotCopied, list[float]):
+    pass
+
+
+@dataclass(frozen=True)
+class Rankings(_NotCopied):
+    """For each query, its documents or the error that stopped its search."""
+
+    each: list[list[Document] | CallError]
+
+
+@component
+class DocumentEmbedder:
+    bound: Embedder
+
+    def __init__(self, model: str | None = None, url: str | None = None) -> None:
+        self.model, self.url = model, url
+
+    @component.output_types(documents=list[Document])
+    def run(self, documents: list[Document]) -> dict[str, Any]:
+        vectors = wait_for(self.bound.embed([it.content or "" for it in documents], "passage"))
+        embedded = [
+            replace(document, content=fitted(document.content or ""), embedding=_Vector(vector))
+            for document, vector in zip(documents, vectors.tolist(), strict=True)
+        ]
+        return {"documents": embedded}
+
+
+@component
+class QueryEmbedder:
+    bound: Embedder
+
+    def __init__(self, model: str | None = None, url: str | None = None) -> None:
+        self.model, self.url = model, url
+
+    @component.output_types(embeddings=Any, queries=list[str])
+    def run(self, text: list[str]) -> dict[str, Any]:
+        return {"embeddings": wait_for(self.bound.embed(text, "query")), "queries": text}
+
+
+@component
+class MilvusBatchRetriever:
+    def __init__(
+        self, document_store: MilvusDocumentStore, top_k: int = 10, with_text: bool = False
+    ) -> None:
+        self.document_store, self.top_k, self.with_text = document_store, top_k, with_text
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        settings = data["init_parameters"]
+        settings["document_store"] = MilvusDocumentStore.from_dict(settings["document_store"])
+        return default_from_dict(cls, data)
+
+    @component.output_types(rankings=Rankings)
+    def run(self, embeddings: Any) -> dict[str, Any]:
+        store = self.document_store
+        names = store.to_dict()["init_parameters"]
+        id, text = names["primary_field"], names["text_field"]
+        # For an L2 search, Milvus Lite holds queries x rows x dimensions floats.
+        by_distance = names["search_params"]["metric_type"] == "L2"
+        step = 1 if by_distance else max(_HITS_IN_A_REQUEST // self.top_k, 1)
+
+        def document(hit: Any) -> Document:
+            row = hit["entity"]
+            meta = {PASSAGE_ID: row[PASSAGE_ID]} if PASSAGE_ID in row else {}
+            return Document(id=row[id], content=row.get(text), meta=meta, score=hit["distance"])
+
+        rankings = Rankings([])
+        for start in range(0, len(embeddings), step):
+            found = store.client.search(
+                store.collection_name,
+                embeddings[start : start + step].tolist(),
+                anns_field=names["vector_field"],
+                search_params=store.search_params,
+                limit=self.top_k,
+                output_fields=[id, PASSAGE_ID, *([text] if self.with_text else [])],
+            )
+            rankings.each.extend([document(hit) for hit in hits] for hits in found)
+        return {"rankings": rankings}
+
+
+@component
+class BatchRanker:
+    bound: Reranker
+
+    def __init__(self, model: str | None = None, url: str | None = None, top_k: int = 10) -> None:
+        self.model, self.url, self.top_k = model, url, top_k
+
+    @component.output_types(rankings=Rankings)
+    def run(self, queries: list[str], rankings: Rankings) -> dict[str, Any]:
+        async def rank_all() -> Rankings:
+            return Rankings(await asyncio.gather(*map(self._rank, queries, rankings.each)))
+
+        return {"rankings": wait_for(rank_all())}
+
+    async def _rank(
+        self, query: str, hits: list[Document] | CallError
+    ) -> list[Document] | CallError:
+        if isinstance(hits, CallError):
+            return hits
+        try:
+            order = await self.bound.rank(query, [hit.content or "" for hit in hits])
+        except CallError as error:
+            return error
+        return [replace(hits[position], score=score) for position, score in order[: self.top_k]]

@@ -1,0 +1,50 @@
+"""The settings of a Milvus index. Milvus itself would swap a wrong one for its default, silently."""
+
+from typing import Any
+
+from harness import JobError, note
+
+Json = dict[str, Any]
+
+_INDEX_TYPES = (
+    "FLAT", "HNSW", "HNSW_SQ", "HNSW_PQ", "HNSW_PRQ", "IVF_FLAT", "IVF_SQ8", "IVF_PQ",
+    "IVF_RABITQ", "SCANN", "DISKANN", "AUTOINDEX", "GPU_CAGRA", "GPU_IVF_FLAT", "GPU_IVF_PQ",
+)  # fmt: skip
+_LITE_INDEX_TYPES = ("FLAT", "HNSW", "HNSW_SQ", "IVF_FLAT", "IVF_SQ8", "AUTOINDEX")
+_METRIC_TYPES = ("COSINE", "IP", "L2")
+
+
+def index_settings(given: Json | None, lite: bool) -> Json:
+    """Exact cosine search, unless `given` asks for something else."""
+    settings = {"index_type": "FLAT", "metric_type": "COSINE", "params": {}} | (given or {})
+    if unknown := settings.keys() - {"index_type", "metric_type", "params", "index_name"}:
+        raise JobError(
+            f"index_params has '{min(unknown)}'; it takes index_type, metric_type and params"
+        )
+    index_types = _LITE_INDEX_TYPES if lite else _INDEX_TYPES
+    for key, choices in (("index_type", index_types), ("metric_type", _METRIC_TYPES)):
+        settings[key] = str(settings[key]).upper()
+        if settings[key] not in choices:
+            raise JobError(
+                f"index_params.{key} is '{settings[key]}'; choose from {', '.join(choices)}"
+            )
+    if settings["index_type"] != "FLAT":
+        note(
+            f"the {settings['index_type']} index is approximate, so it may miss what the embedder would find"
+        )
+    return settings
+
+
+def search_settings(given: Json | None, index: Json, k: int) -> Json:
+    """For a search of `k` hits. The keys of `params` may also stand beside it."""
+    flat = dict(given or {})
+    if str(flat.pop("metric_type", index["metric_type"])).upper() != index["metric_type"]:
+        raise JobError(
+            f"search_params.metric_type must be the index's, which is {index['metric_type']}"
+        )
+    params = (flat.pop("params", None) or {}) | flat
+    if index["index_type"].startswith("HNSW"):
+        if params.get("ef", k) < k:
+            note(f"ef is raised from {params['ef']} to {k}: HNSW cannot return more hits than ef")
+        params["ef"] = max(params.get("ef", 64), k)
+    return {"metric_type": index["metric_type"], "params": params}

@@ -1,0 +1,158 @@
+import asyncio
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Unpack
+
+from harness import CallError, JobError, Passage, Retriever, RetrieverSetup, Sample
+from harness.plugins.retrievers.haystack import inputs
+from harness.plugins.retrievers.haystack.params import HaystackParams
+from harness.plugins.retrievers.haystack.pipelines import Pipelines
+from harness.plugins.retrievers.haystack.threads import in_thread
+
+if TYPE_CHECKING:
+    from haystack import Document, Pipeline
+
+Hits = list[Passage] | CallError
+_PASSAGES_AT_ONCE, _STOCK_PASSAGES_AT_ONCE = 6400, 512
+_STOCK_QUERIES_AT_ONCE = 8
+# As metadata, these would overwrite a Milvus row's own fields.
+_RESERVED = ("id", "text", "vector")
+
+
+class Haystack(Retriever):
+    """Dense retrieval by Haystack and Milvus, with the bundled pipelines or your own."""
+
+    def __init__(self, setup: RetrieverSetup, **params: Unpack[HaystackParams]) -> None:
+        self._setup = setup
+        self._pipelines = pipelines = Pipelines(setup, params)
+        self.metered = pipelines.index.metered and pipelines.query.metered
+        self.reranks = pipelines.reranks
+        template = inputs.parse_template(params.get("component_inputs_template"))
+        try:
+            pipelines.prepare()
+            # Loaded now to find what is wrong with them before anything is paid for.
+            self._entrances = _document_inputs(pipelines.load_index())
+            query = pipelines.load_query(setup.depth)
+            self._template = inputs.completed(template, query.inputs())
+            self._exit = _ranking_output(query)
+        except BaseException:
+            self.close()
+            raise
+
+    async def index(self, passages: Iterable[Passage]) -> None:
+        pipeline, remaining = self._pipelines.load_index(to_write=True), iter(passages)
+        step = _PASSAGES_AT_ONCE if self._pipelines.index.metered else _STOCK_PASSAGES_AT_ONCE
+        while documents := [self._document(it) for it in islice(remaining, step)]:
+            data = {name: {"documents": documents} for name in self._entrances}
+            try:
+                await in_thread(pipeline.run, data)
+            except Exception as error:
+                raise _call_error(error) from error
+        self._pipelines.finish_index()
+
+    async def search(self, samples: Sequence[Sample], k: int) -> list[Hits]:
+        pipeline = self._pipelines.load_query(k, to_read=True)
+        queries = [sample.query for sample in samples]
+        if self._exit[1] == "rankings":
+            return await self._search_together(pipeline, queries)
+        return await self._search_each(pipeline, queries)
+
+    def close(self) -> None:
+        self._pipelines.close()
+
+    async def _search_together(self, pipeline: "Pipeline", queries: list[str]) -> list[Hits]:
+        data = {
+            name: {
+                socket: [inputs.filled(value, query) for query in queries]
+                for socket, value in values.items()
+            }
+            for name, values in self._template.items()
+        }
+        try:
+            output = await in_thread(pipeline.run, data)
+        except Exception as error:
+            if len(queries) == 1:
+                return [_call_error(error)]
+            # Find the queries at fault. What was answered comes from the cache.
+            middle = len(queries) // 2
+            first = await self._search_together(pipeline, queries[:middle])
+            return first + await self._search_together(pipeline, queries[middle:])
+        rankings = output[self._exit[0]]["rankings"].each
+        return [hits if isinstance(hits, CallError) else self._passages(hits) for hits in rankings]
+
+    async def _search_each(self, pipeline: "Pipeline", queries: list[str]) -> list[Hits]:
+        def search(query: str) -> Hits:
+            try:
+                output = pipeline.run(inputs.filled(self._template, query))
+            except Exception as error:
+                return _call_error(error)
+            return self._passages(output[self._exit[0]]["documents"])
+
+        async def in_turn(query: str) -> Hits:
+            async with slots:
+                return await in_thread(search, query)
+
+        embedders = self._setup.embedders()
+        ceiling = embedders[1].endpoint.max_workers if embedders else _STOCK_QUERIES_AT_ONCE
+        slots = asyncio.Semaphore(min(_STOCK_QUERIES_AT_ONCE, ceiling))
+        # The first goes alone: it warms the components up, and finds a refused key once.
+        return [await in_turn(queries[0]), *await asyncio.gather(*map(in_turn, queries[1:]))]
+
+    def _document(self, passage: Passage) -> "Document":
+        from haystack import Document
+
+        from harness.plugins.retrievers.haystack.components import PASSAGE_ID, fitted
+
+        text, meta = passage.text or "", {}
+        if not self._pipelines.index.metered:
+            meta = {key: value for key, value in passage.metadata.items() if key not in _RESERVED}
+            text = text if self._pipelines.splits else fitted(text)
+        return Document(id=passage.id, content=text, meta=meta | {PASSAGE_ID: passage.id})
+
+    def _passages(self, documents: list["Document"]) -> list[Passage]:
+        from harness.plugins.retrievers.haystack.components import PASSAGE_ID
+
+        if self._pipelines.splits:
+            return [
+                Passage(
+                    id=it.id, doc_id=it.meta.get(PASSAGE_ID, it.id), text=it.content, score=it.score
+                )
+                for it in documents
+            ]
+        return [Passage(id=it.meta.get(PASSAGE_ID, it.id), score=it.score) for it in documents]
+
+
+def _document_inputs(pipeline: "Pipeline") -> list[str]:
+    names = [name for name, sockets in pipeline.inputs().items() if "documents" in sockets]
+    if not names:
+        raise JobError("the index pipeline needs a component with an unconnected input `documents`")
+    return names
+
+
+def _ranking_output(pipeline: "Pipeline") -> tuple[str, str]:
+    found = [
+        (name, socket)
+        for name, sockets in pipeline.outputs().items()
+        for socket in sockets
+        if socket in ("documents", "rankings")
+    ]
+    if len(found) != 1:
+        raise JobError(
+            f"the query pipeline must end in one output `documents`; it has {len(found)}"
+        )
+    return found[0]
+
+
+def _call_error(error: Any) -> CallError:
+    """What Haystack's wrapper holds. A refused key is the job's fault, and is raised."""
+    cause = error.__cause__ or error
+    if isinstance(cause, JobError):
+        raise cause
+    if isinstance(cause, CallError):
+        return cause
+    message = f"the Haystack component '{getattr(error, 'component_name', '?')}' failed: {cause}"
+    response = getattr(cause, "response", None)
+    response = getattr(cause.__cause__, "response", None) if response is None else response
+    if getattr(response, "status_code", None) in (401, 402, 403, 404, 410):
+        raise JobError(message)
+    return CallError(message)

@@ -1,0 +1,1 @@
+"""Haystack pipelines, prompts and the example job. No code."""
