@@ -1,7 +1,7 @@
 """The retrieval stage: index, search, rerank, and look up the text."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -53,7 +53,8 @@ class Retrieval:
 
     async def _index(self) -> None:
         if self.corpus is not None and self.retriever.needs_corpus:
-            await self.retriever.index(_Counted(self.corpus))
+            with progress("indexing", len(self.corpus)) as advance:
+                await self.retriever.index(_Counted(self.corpus, advance))
 
     async def _search(self, samples: Sequence[Sample]) -> None:
         """Ask for more until there are `depth` documents: chunks and dropped hits take up places."""
@@ -146,16 +147,18 @@ def warn_of_missing_documents(samples: Sequence[Sample], corpus: Corpus) -> None
 
 
 class _Counted:
-    """The corpus, with a progress bar for each pass over it."""
+    """The corpus, moving a progress bar. Each pass over it starts the bar again."""
 
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
+    def __init__(self, corpus: Corpus, advance: Callable[[int], object]) -> None:
+        self._corpus, self._advance, self._read = corpus, advance, 0
 
     def __iter__(self) -> Iterator[Passage]:
-        with progress("indexing", len(self._corpus)) as advance:
-            for passage in self._corpus:
-                yield passage
-                advance(1)
+        self._advance(-self._read)
+        self._read = 0
+        for passage in self._corpus:
+            yield passage
+            self._read += 1
+            self._advance(1)
 
 
 def _first_documents(passages: list[Passage], count: int | None) -> list[Passage]:

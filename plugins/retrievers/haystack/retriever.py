@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from haystack import Document, Pipeline
 
 Hits = list[Passage] | CallError
-_PASSAGES_AT_ONCE, _STOCK_PASSAGES_AT_ONCE = 6400, 512
+_PASSAGES_IN_A_SLOW_STEP = 256
 _STOCK_QUERIES_AT_ONCE = 8
 # As metadata, these would overwrite a Milvus row's own fields.
 _RESERVED = ("id", "text", "vector")
@@ -41,7 +41,10 @@ class Haystack(Retriever):
 
     async def index(self, passages: Iterable[Passage]) -> None:
         pipeline, remaining = self._pipelines.load_index(to_write=True), iter(passages)
-        step = _PASSAGES_AT_ONCE if self._pipelines.index.metered else _STOCK_PASSAGES_AT_ONCE
+        step, embedders = _PASSAGES_IN_A_SLOW_STEP, self._setup.embedders()
+        if embedders and embedders[0].address and self._pipelines.index.metered:
+            # Enough to keep the endpoint full for two rounds of calls.
+            step = 2 * embedders[0].endpoint.batch_size * embedders[0].endpoint.max_workers
         while documents := [self._document(it) for it in islice(remaining, step)]:
             data = {name: {"documents": documents} for name in self._entrances}
             try:

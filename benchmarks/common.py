@@ -1,0 +1,113 @@
+"""What the benchmarks share. Each runs whole processes, one after another, and prints JSON."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+Json = dict[str, Any]
+SHARED = Path(os.environ.get("HARNESS_SHARED") or Path(__file__).parents[2] / "shared").resolve()
+
+
+@contextmanager
+def simulated_endpoint(*options: object) -> Iterator[str]:
+    command = [sys.executable, SHARED / "tools/sim_endpoint.py", *options]
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            assert server.stdout
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+def counters(url: str) -> Json:
+    with urllib.request.urlopen(f"{url}/stats") as reply:
+        return dict(json.load(reply))
+
+
+def timed(*command: object, env: dict[str, str] | None = None) -> tuple[float, str]:
+    """Wall seconds, and standard output."""
+    started = time.monotonic()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
+    if done.returncode not in (0, 3):
+        sys.exit(done.stderr)
+    return round(time.monotonic() - started, 2), done.stdout
+
+
+def peer(script: str, *arguments: object) -> Json:
+    seconds, output = timed(sys.executable, SHARED / "tools" / script, *arguments)
+    return dict(json.loads(output.splitlines()[-1])) | {"wall_s": seconds}
+
+
+class Workspace:
+    """A job file with its own cache, empty at first."""
+
+    def __init__(self, job: Json) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.folder = Path(self._scratch.name)
+        (self.folder / "job.yml").write_text(yaml.safe_dump(job))
+        self.env = os.environ | {"HARNESS_CACHE_DIR": str(self.folder / "cache")}
+        self.command = [sys.executable, "-m", "harness", "run_eval", "--json"]
+        self.command += [f"--run_config={self.folder}/job.yml", f"--output_dir={self.folder}/out"]
+
+    def run(self, *options: str) -> tuple[float, Json]:
+        seconds, output = timed(*self.command, *options, env=self.env)
+        return seconds, json.loads(output)
+
+
+def scores(results: Json) -> list[Json]:
+    return [
+        score
+        for task in results["results"]["tasks"].values()
+        for metric in task["metrics"].values()
+        for score in metric["scores"].values()
+    ]
+
+
+def scifact_job(endpoint: Json) -> Json:
+    dataset = {"format": "beir", "path": str(SHARED / "data/scifact")}
+    retriever = {"top_k": 100, "index_embedding_model": {"api_endpoint": endpoint}}
+    return {
+        "tasks": {"scifact": {"dataset": dataset, "metrics": ["retriever_ndcg_cut_10"]}},
+        "pipeline": {"retriever": {"pipeline": retriever}},
+    }
+
+
+def write_xquad_rows(path: Path, count: int = 100) -> None:
+    """Questions in ragas's format, each with its paragraph and four others, and a true answer."""
+    articles = json.loads((SHARED / "data/xquad/xquad.en.json").read_bytes())["data"]
+    paragraphs = [paragraph for article in articles for paragraph in article["paragraphs"]]
+    with path.open("w", encoding="utf-8") as file:
+        for number, paragraph in enumerate(paragraphs[:count]):
+            question = paragraph["qas"][0]
+            reference = question["answers"][0]["text"]
+            sentences = paragraph["context"].split(". ")
+            row = {
+                "user_input": question["question"],
+                "response": next((it for it in sentences if reference in it), reference),
+                "reference": reference,
+                "retrieved_contexts": [it["context"] for it in paragraphs[number : number + 5]],
+            }
+            print(json.dumps(row), file=file)
+
+
+def judged_job(rows: Path, url: str, metrics: list[str]) -> Json:
+    judges = {"judge_llm": "sim", "judge_llm_url": url}
+    judges |= {"judge_embeddings": "sim", "judge_embeddings_url": url}
+    task = {"dataset": {"format": "ragas", "path": str(rows)}, "metrics": metrics, "params": judges}
+    return {"tasks": {"xquad": task}}
+
+
+def show(**figures: object) -> None:
+    print(json.dumps(figures), flush=True)

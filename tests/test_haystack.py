@@ -1,0 +1,290 @@
+"""Real Haystack pipelines on real Milvus Lite, as a file and as a server."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+from support import beir_folder, fruit, job, judges, model, refuses
+
+MRR = "retriever_recip_rank"
+STORE = {
+    "type": "milvus_haystack.document_store.MilvusDocumentStore",
+    "init_parameters": {"drop_old": True},
+}
+OPENAI = "haystack.components.embedders.OpenAI{}Embedder"
+NVIDIA = "haystack_integrations.components.embedders.nvidia.Nvidia{}Embedder"
+
+
+def dense(server, dataset=None, name="sim", settings=None, **params):
+    retriever = {"index_embedding_model": model(server, name), "params": params, **(settings or {})}
+    return job(dataset or fruit(), [MRR], retriever=retriever)
+
+
+def saved(name, component):
+    return yaml.safe_load(Path(f"out/t/pipelines/{name}.yaml").read_text())["components"][component]
+
+
+def write_pipeline(path, links, **components):
+    parts = {
+        name: {"type": kind, "init_parameters": init} for name, (kind, init) in components.items()
+    }
+    connections = [
+        dict(zip(("sender", "receiver"), link.split(">"), strict=True)) for link in links
+    ]
+    Path(path).write_text(yaml.safe_dump({"components": parts, "connections": connections}))
+
+
+def stock_pipelines(embedder=OPENAI, split=False, rank=False):
+    splitter = ("haystack.components.preprocessors.DocumentSplitter", {"split_length": 2})
+    write_pipeline(
+        "index.yaml",
+        ["embedder.documents>writer.documents", *["splitter.documents>embedder.documents"] * split],
+        embedder=(embedder.format("Document"), {}),
+        writer=("haystack.components.writers.DocumentWriter", {"document_store": STORE}),
+        **({"splitter": splitter} if split else {}),
+    )
+    ranker = ("haystack_integrations.components.rankers.nvidia.NvidiaRanker", {})
+    write_pipeline(
+        "query.yaml",
+        [
+            "embedder.embedding>retriever.query_embedding",
+            *["retriever.documents>ranker.documents"] * rank,
+        ],
+        embedder=(embedder.format("Text"), {}),
+        retriever=(
+            "milvus_haystack.MilvusEmbeddingRetriever",
+            {"document_store": STORE, "top_k": 1},
+        ),
+        **({"ranker": ranker} if rank else {}),
+    )
+    return {
+        "index_pipeline_yaml_file": "index.yaml",
+        "query_pipeline_yaml_file": "query.yaml",
+        "component_inputs_template": '{"embedder": {"text": "${query}"} }',
+    }
+
+
+@pytest.fixture
+def milvus(milvus_port):
+    from pymilvus import MilvusClient
+
+    client = MilvusClient(f"http://127.0.0.1:{milvus_port}")
+    yield client
+    for name in client.list_collections():
+        client.drop_collection(name)
+
+
+@pytest.fixture
+def address(milvus_port):
+    return {
+        "milvus_host": "127.0.0.1",
+        "milvus_port": str(milvus_port),
+        "milvus_collection_name": "docs",
+    }
+
+
+def test_the_default_is_exact_batched_and_leaves_nothing(run, server, monkeypatch):
+    Path("temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("temp").absolute()))
+    assert run(dense(server, name="nvidia/embed")).value(MRR) == 1
+    sent = [(call.body["input_type"], len(call.body["input"])) for call in server.calls]
+    assert sent == [("passage", 3), ("query", 2)]
+    assert saved("index", "embedder")["init_parameters"] == {
+        "model": "nvidia/embed",
+        "url": server.url,
+    }
+    retriever = saved("query", "retriever")["init_parameters"]
+    assert retriever["top_k"] == 10
+    assert retriever["document_store"]["init_parameters"]["index_params"]["index_type"] == "FLAT"
+    assert not list(Path("temp").iterdir())
+
+
+def test_a_server_is_reached_by_host_and_port_and_left_clean(run, server, milvus, address):
+    seen = []
+    server.script = lambda call: seen.append(milvus.list_collections())
+    outcome = run(dense(server, milvus_password="hunter2hunter2", **address))
+    assert outcome.value(MRR) == 1
+    assert (seen[-1], milvus.list_collections()) == (["docs"], [])
+    assert "hunter2" not in outcome.everything_written()
+
+
+def test_a_foreign_collection_is_never_touched(run, refused, server, milvus, address):
+    milvus.create_collection("docs", dimension=2)
+    milvus.insert("docs", [{"id": 1, "vector": [1, 0]}])
+    before = milvus.describe_collection("docs")
+    for params in ({}, stock_pipelines()):
+        outcome = run(dense(server, **address, **params))
+        assert outcome.value(MRR) == 1
+        assert "docs exists and is left as it is" in outcome.stderr
+    assert "choose another milvus_collection_name" in refused(
+        dense(server, keep_index=True, **address)
+    )
+    assert (milvus.list_collections(), milvus.describe_collection("docs")) == (["docs"], before)
+    assert len(milvus.get("docs", [1])) == 1
+
+
+def test_a_kept_index_is_replaced_not_added_to(run, server, milvus, address):
+    run(dense(server, keep_index=True, **address))
+    other = beir_folder({"z": "apples"}, {"q": "apples"}, {"q": {"z": 1}}, "other")
+    assert run(dense(server, other, keep_index=True, **address)).rankings() == {"q": ["z"]}
+    assert milvus.list_collections() == ["docs"]
+
+
+def test_two_tasks_share_a_lite_file(run, server):
+    two = dense(server, milvus_uri="db/index.db")
+    other = beir_folder({"z": "apples"}, {"q": "apples"}, {"q": {"z": 1}}, "other")
+    two["tasks"]["u"] = {"dataset": other, "metrics": [MRR]}
+    assert [hit["id"] for hit in run(two).samples("u")[0]["passages"]] == ["z"]
+
+
+def test_the_collection_is_removed_when_the_run_is_refused_halfway(
+    refused, server, milvus, address
+):
+    server.script = lambda call: "apples" in call.body["input"] and refuses(402)
+    assert "no credit" in refused(dense(server, **address))
+    assert milvus.list_collections() == []
+
+
+def test_empty_and_overlong_documents_finish_and_the_judge_sees_them_whole(run, server):
+    def limited(call):
+        if any(len(text) > 8000 for text in call.body.get("input", ())):
+            return refuses(400, "This model's maximum context length is 2000 tokens")
+        return None
+
+    server.script = limited
+    long = "apples " + "é fill " * 20_000 + "THE END"
+    dataset = beir_folder(
+        {"a": long, "b": " ", "c": "cherries"}, {"q": "apples fill"}, {"q": {"a": 1}}
+    )
+    judged = dense(server, dataset)
+    judged["tasks"]["t"] |= {"metrics": [MRR, "rag_context_relevance"], **judges(server)}
+    outcome = run(judged)
+    assert outcome.rankings() == {"q": ["a", "c"]}
+    assert all(long in call.prompt for call in server.to("completions"))
+    assert "refused some texts as too long" in outcome.stderr
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_a_query_reaches_the_embedder_and_the_prompt_unchanged(run, server, stock):
+    query = 'say "hi" \\ ${x} {{7*7}} ${query}'
+    dataset = beir_folder({"a": "hi"}, {"q": query}, {"q": {"a": 1}})
+    template = {"component_inputs_template": '{"embedder": {"text": "${query}"} }'}
+    run(
+        dense(server, dataset, **(stock_pipelines() if stock else template))
+        | {"target": model(server)}
+    )
+    assert server.to("embeddings")[-1].body["input"] in (query, [query])
+    assert query in server.to("completions")[0].prompt
+
+
+def test_ef_is_raised_to_top_k(run, server):
+    dataset = beir_folder(
+        {f"d{n}": f"word{n} all" for n in range(150)}, {"q": "all"}, {"q": {"d1": 1}}
+    )
+    params = {"index_params": {"index_type": "HNSW"}, "search_params": {"params": {"ef": 16}}}
+    outcome = run(dense(server, dataset, settings={"top_k": 100}, **params))
+    assert "ef is raised from 16 to 100" in outcome.stderr
+    assert len(outcome.rankings()["q"]) == 100
+
+
+def test_distances_do_not_reverse_the_ranking(run, server):
+    assert run(dense(server, index_params={"metric_type": "L2"})).value(MRR) == 1
+
+
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        ({"index_params": {"index_type": "HSNW"}}, "choose from FLAT, HNSW"),
+        ({"index_params": {"index_typ": "HNSW"}}, "index_params has 'index_typ'"),
+        ({"milvus_collection_name": "trec-covid"}, "letters, digits and '_'"),
+        ({"milvus_hots": "x"}, "did you mean 'milvus_host'?"),
+        ({"milvus_uri": "index"}, "ends in .db"),
+        ({"keep_index": True}, "needs a place to keep it"),
+        ({"query_pipeline_yaml_file": "missing.yaml"}, "missing.yaml: no such file"),
+        ({"component_inputs_template": '{"other": {"text": "${query}"}}'}, "takes embedder.text"),
+    ],
+)
+def test_wrong_params_are_refused_before_indexing(refused, server, params, expected):
+    assert expected in refused(dense(server, **params))
+    assert not server.calls
+
+
+def test_the_reranking_template_runs_when_the_job_has_a_reranker(run, server):
+    def prefers_cherries(call):
+        texts = enumerate(call.body.get("documents", ()))
+        scores = [{"index": n, "relevance_score": "cherries" in text} for n, text in texts]
+        return scores and {"results": scores}
+
+    server.script = prefers_cherries
+    outcome = run(dense(server, settings={"reranker_model": model(server, "ranker")}))
+    assert outcome.rankings()["q1"] == ["c", "a", "b"]
+    assert saved("query", "ranker")["init_parameters"]["model"] == "ranker"
+    assert len(server.to("rerank")) == 2
+
+
+def test_hybrid_fuses_chunks(run, server):
+    hybrid = dense(server, settings={"type": "hybrid", "chunking": {"size": 2}}, k1=1.2, rrf_k=10)
+    best = run(hybrid).samples()[0]["passages"][0]
+    assert (best["id"], best["doc_id"], best["score"]) == ("a#1", "a", 2 / 11)
+
+
+def test_a_query_that_cannot_be_embedded_fails_alone(run, server):
+    server.script = lambda call: "apples" in call.body["input"] and refuses(400, "bad input")
+    assert run(dense(server), code=3).score(MRR).items() >= {"value": 1, "failed": 1}.items()
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_a_document_that_cannot_be_embedded_gives_no_score(run, server, stock):
+    server.script = lambda call: (
+        "cherries have stones" in call.body["input"] and refuses(400, "bad input")
+    )
+    outcome = run(dense(server, **(stock_pipelines() if stock else {})), code=3)
+    assert outcome.score(MRR).items() >= {"value": None, "failed": 2}.items()
+
+
+@pytest.mark.parametrize(("embedder", "name"), [(OPENAI, "sim"), (NVIDIA, "nvidia/embed")])
+def test_stock_components_get_the_jobs_settings(run, server, embedder, name):
+    stock = dense(server, name=name, **stock_pipelines(embedder))
+    key = "pipeline.retriever.pipeline.index_embedding_model.api_endpoint.api_key=stock-secret"
+    outcome = run(stock, "--set", key)
+    assert (outcome.value(MRR), len(outcome.rankings()["q1"])) == (1, 3)
+    sent = {(call.body["model"], call.headers["authorization"]) for call in server.to("embeddings")}
+    assert sent == {(name, "Bearer stock-secret")}
+    assert "stock-secret" not in outcome.everything_written()
+    assert "stock-secret" not in os.environ.values()
+    assert outcome.results["usage"]["unmetered"] == ["t: retrieval"]
+
+
+def test_a_stock_splitter_and_ranker_keep_the_documents_ids(run, server):
+    settings = {"reranker_model": model(server, "nvidia/rank"), "top_k": 3}
+    outcome = run(dense(server, settings=settings, **stock_pipelines(split=True, rank=True)))
+    best = outcome.samples()[0]["passages"][0]
+    assert (best["doc_id"], best["text"].strip(), outcome.value(MRR)) == ("a", "apples grow", 1)
+    assert server.to("ranking")
+
+
+def test_a_refused_key_in_a_stock_pipeline_is_the_jobs_fault(refused, server):
+    server.script = lambda call: refuses(401, "bad key")
+    assert "bad key" in refused(dense(server, **stock_pipelines()))
+
+
+def test_a_pipeline_without_milvus_or_models(run):
+    store = {"document_store": {"type": "haystack.document_stores.in_memory.InMemoryDocumentStore"}}
+    write_pipeline("index.yaml", [], writer=("haystack.components.writers.DocumentWriter", store))
+    write_pipeline(
+        "query.yaml", [], bm25=("haystack.components.retrievers.InMemoryBM25Retriever", store)
+    )
+    params = {"index_pipeline_yaml_file": "index.yaml", "query_pipeline_yaml_file": "query.yaml"}
+    assert run(job(fruit(), [MRR], retriever={"params": params})).value(MRR) == 1
+
+
+def test_a_dry_run_sends_nothing_and_knows_what_is_cached(run, server, milvus, address):
+    generating = dense(server, **address) | {"target": model(server)}
+    assert "To spend: 4 calls" in run(generating, "--dry_run").stdout
+    assert "Unmetered" in run(dense(server, **stock_pipelines()), "--dry_run").stdout
+    assert (server.calls, milvus.list_collections(), Path("out").exists()) == ([], [], False)
+    run(generating)
+    assert len(server.calls) == 4
+    assert "To spend: 0 calls" in run(generating, "--dry_run").stdout
