@@ -76,6 +76,8 @@ class Endpoint(Section):
     passage_prefix: str = ""
     pooling: Literal["mean", "cls"] | None = None
     quantized: bool = False
+    backend: Literal["onnx", "torch"] = "onnx"
+    trust_remote_code: bool = False
 
 
 class Model(Section):
@@ -118,6 +120,8 @@ class DatasetConfig(Section):
     limit: PositiveInt | None = None
     seed: int = 0
     ignore_identical_ids: bool | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+    corpus: str | None = None
     params: Params = Field(default_factory=dict)
 
 
@@ -125,6 +129,7 @@ class MetricConfig(Section):
     type: str
     params: Params = Field(default_factory=dict)
     unscored: Literal["exclude", "worst"] = "exclude"
+    threshold: float | dict[str, float] | None = None
 
 
 class Task(Section):

@@ -4,25 +4,24 @@ from contextlib import ExitStack
 
 from harness import registry
 from harness.console import note
-from harness.folders import cache_folder
 from harness.gateway.models import Gateway
 from harness.job.file import JobFile
 from harness.job.schema import GeneratorConfig
+from harness.planning.dataset import read_dataset
 from harness.planning.generator import plan_generation
 from harness.planning.needs import check_needs
 from harness.planning.plan import Plan
 from harness.planning.retriever import plan_retrieval
 from harness.planning.scorers import plan_scorers
-from harness.protocols import DatasetSetup
-from harness.records import Dataset, Sample
+from harness.records import Sample
 from harness.stages.retrieval import RETRIEVAL_FAILED, keep_context
-from harness.stages.samples import identified, labels_hash, subset
+from harness.stages.samples import labels_hash
 
 
 def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: ExitStack) -> Plan:
     job, task = file.job, file.job.tasks[name]
     scorers = plan_scorers(file, name, gateway)
-    dataset, samples = _read_dataset(file, name)
+    dataset, samples = read_dataset(file, name)
     generator = job.pipeline.generator or (GeneratorConfig() if job.target.api_endpoint else None)
     has_answers = any(sample.answer is not None for sample in samples)
     kind = task.type or job.type or ("rag" if generator or has_answers else "retriever")
@@ -50,21 +49,6 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
     for sample in samples:
         _clear_for(plan, sample)
     return plan
-
-
-def _read_dataset(file: JobFile, name: str) -> tuple[Dataset, list[Sample]]:
-    config, keys = file.job.tasks[name].dataset, ("tasks", name, "dataset")
-    with file.at(*keys, "format"):
-        plugin = registry.load("datasets", config.format)
-    setup = DatasetSetup(
-        name=config.path,
-        path=file.find(config.path),
-        split=config.split,
-        downloads=cache_folder() / "datasets",
-    )
-    with file.at(*keys):
-        dataset: Dataset = plugin(setup, **file.params(plugin, config.params, keys))
-        return dataset, subset(identified(dataset.samples), config.limit, config.seed)
 
 
 def _clear_for(plan: Plan, sample: Sample) -> None:
