@@ -1,6 +1,7 @@
 """Real Haystack pipelines on real Milvus Lite, as a file and as a server."""
 
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -13,8 +14,9 @@ STORE = {
     "type": "milvus_haystack.document_store.MilvusDocumentStore",
     "init_parameters": {"drop_old": True},
 }
-OPENAI = "haystack.components.embedders.OpenAI{}Embedder"
-NVIDIA = "haystack_integrations.components.embedders.nvidia.Nvidia{}Embedder"
+OPENAI = "haystack.components.embedders.openai_{}_embedder.OpenAI{}Embedder"
+NVIDIA = "haystack_integrations.components.embedders.nvidia.{}_embedder.Nvidia{}Embedder"
+WRITER = "haystack.components.writers.document_writer.DocumentWriter"
 
 
 def dense(server, dataset=None, name="sim", settings=None, **params):
@@ -37,24 +39,27 @@ def write_pipeline(path, links, **components):
 
 
 def stock_pipelines(embedder=OPENAI, split=False, rank=False):
-    splitter = ("haystack.components.preprocessors.DocumentSplitter", {"split_length": 2})
+    splitter = (
+        "haystack.components.preprocessors.document_splitter.DocumentSplitter",
+        {"split_length": 2},
+    )
     write_pipeline(
         "index.yaml",
         ["embedder.documents>writer.documents", *["splitter.documents>embedder.documents"] * split],
-        embedder=(embedder.format("Document"), {}),
-        writer=("haystack.components.writers.DocumentWriter", {"document_store": STORE}),
+        embedder=(embedder.format("document", "Document"), {}),
+        writer=(WRITER, {"document_store": STORE}),
         **({"splitter": splitter} if split else {}),
     )
-    ranker = ("haystack_integrations.components.rankers.nvidia.NvidiaRanker", {})
+    ranker = ("haystack_integrations.components.rankers.nvidia.ranker.NvidiaRanker", {})
     write_pipeline(
         "query.yaml",
         [
             "embedder.embedding>retriever.query_embedding",
             *["retriever.documents>ranker.documents"] * rank,
         ],
-        embedder=(embedder.format("Text"), {}),
+        embedder=(embedder.format("text", "Text"), {}),
         retriever=(
-            "milvus_haystack.MilvusEmbeddingRetriever",
+            "milvus_haystack.milvus_embedding_retriever.MilvusEmbeddingRetriever",
             {"document_store": STORE, "top_k": 1},
         ),
         **({"ranker": ranker} if rank else {}),
@@ -180,9 +185,9 @@ def test_a_query_reaches_the_embedder_and_the_prompt_unchanged(run, server, stoc
 
 
 def test_ef_is_raised_to_top_k(run, server):
-    dataset = beir_folder(
-        {f"d{n}": f"word{n} all" for n in range(150)}, {"q": "all"}, {"q": {"d1": 1}}
-    )
+    words, pick = [f"word{n}" for n in range(40)], random.Random(0)
+    corpus = {f"d{n}": " ".join(pick.choices(words, k=12)) for n in range(150)}
+    dataset = beir_folder(corpus, {"q": "word1 word2"}, {"q": {"d1": 1}})
     params = {"index_params": {"index_type": "HNSW"}, "search_params": {"params": {"ef": 16}}}
     outcome = run(dense(server, dataset, settings={"top_k": 100}, **params))
     assert "ef is raised from 16 to 100" in outcome.stderr
@@ -271,11 +276,14 @@ def test_a_refused_key_in_a_stock_pipeline_is_the_jobs_fault(refused, server):
 
 
 def test_a_pipeline_without_milvus_or_models(run):
-    store = {"document_store": {"type": "haystack.document_stores.in_memory.InMemoryDocumentStore"}}
-    write_pipeline("index.yaml", [], writer=("haystack.components.writers.DocumentWriter", store))
-    write_pipeline(
-        "query.yaml", [], bm25=("haystack.components.retrievers.InMemoryBM25Retriever", store)
-    )
+    store = {
+        "document_store": {
+            "type": "haystack.document_stores.in_memory.document_store.InMemoryDocumentStore"
+        }
+    }
+    write_pipeline("index.yaml", [], writer=(WRITER, store))
+    bm25 = "haystack.components.retrievers.in_memory.bm25_retriever.InMemoryBM25Retriever"
+    write_pipeline("query.yaml", [], bm25=(bm25, store))
     params = {"index_pipeline_yaml_file": "index.yaml", "query_pipeline_yaml_file": "query.yaml"}
     assert run(job(fruit(), [MRR], retriever={"params": params})).value(MRR) == 1
 

@@ -43,7 +43,7 @@ class Bridge(InstructorBaseRagasLLM, BaseRagasEmbedding):
             self._vectors = dict(zip(texts, await self.aembed_texts(texts), strict=True))
         try:
             value = float((await metric.ascore(**inputs)).value)
-        except IndexError:
+        except (IndexError, ValueError):
             if all(reply.get("statements") != [] for reply in self.replies):
                 raise
             value = np.nan  # noise sensitivity, with no statement to index
