@@ -12,18 +12,19 @@ if TYPE_CHECKING:
     from harness.gateway.chat import ChatModel
     from harness.gateway.embedder import Embedder
     from harness.gateway.reranker import Reranker
+    from harness.gateway.services import Limits, Service, Services
     from harness.metrics import Metric, Scale, metric
     from harness.protocols import DatasetSetup, Generator, GeneratorSetup, Retriever, RetrieverSetup
     from harness.records import Dataset, Document, Passage, Reply, Sample, Score
 
 __all__ = [
     "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Generator",
-    "GeneratorSetup", "JobError", "Metric", "Passage", "Reply", "Reranker", "Retriever",
-    "RetrieverSetup", "Sample", "Scale", "Score", "metric", "note",
+    "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker", "Retriever",
+    "RetrieverSetup", "Sample", "Scale", "Score", "Service", "Services", "metric", "note",
 ]  # fmt: skip
 
 # Lightest first. Importing on first use keeps `harness --help` quick.
-_HOMES = ("errors", "records", "metrics", "console", "protocols")
+_HOMES = ("errors", "records", "metrics", "console", "protocols", "gateway.services")
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,9 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -18,11 +19,12 @@ from harness.gateway.parameters import Parameters
 from harness.gateway.providers import Address, origin
 from harness.gateway.traffic import Traffic
 from harness.gateway.usage import Amount, Meter, estimated_tokens
-from harness.gateway.wire import Wire
+from harness.gateway.wire import ModelWire
 from harness.job.schema import Endpoint
 from harness.redaction import is_secret_name, scrub
 
 T = TypeVar("T")
+R = TypeVar("R")
 Json = dict[str, Any]
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 15.0
@@ -63,36 +65,38 @@ class _Health:
     invalid: int = 0
 
 
-class Connection:
-    """One model at one address."""
+class Caller(ABC, Generic[R]):
+    """What calls to models and to other services share: limits, waits, retries and the budget."""
 
     def __init__(
         self,
+        name: str,
         endpoint: Endpoint,
-        address: Address,
         traffic: Traffic,
         meter: Meter,
         ceiling: Slots,
-        parameters: Parameters,
+        server: object,
     ) -> None:
-        self.endpoint, self.address, self.traffic, self.meter = endpoint, address, traffic, meter
-        self.parameters = parameters
-        self.name = f"{endpoint.model_id} at {address}"
+        self.name, self.endpoint, self.traffic, self.meter = name, endpoint, traffic, meter
         self._ceiling = ceiling
-        self._capacity = traffic.capacities[origin(address.url)]
-        self._wire = Wire(endpoint, address)
+        self._capacity = traffic.capacities[server]
         self._health = _Health()
         self._first_call: asyncio.Event | None = None
 
-    @property
-    def identity(self) -> object:
-        """What, besides a request, decides the reply. A new key must not empty the cache."""
-        headers = {k: v for k, v in self.endpoint.extra_headers.items() if not is_secret_name(k)}
-        return repr(self.address), self.endpoint.model_id, self.endpoint.extra_body, headers
+    @abstractmethod
+    async def _attempt(self, request: R) -> Answer[Any] | Fault:
+        """Send the request inside `_turn`, and tell `_answered` if it worked."""
 
-    async def call(self, request: Request[T]) -> Answer[T]:
+    @abstractmethod
+    def _imitate(self, request: R) -> Answer[Any]:
+        """The answer in a dry run."""
+
+    def _about_key(self) -> str:
+        return ""
+
+    async def call(self, request: R) -> Answer[Any]:
         if self.traffic.dry_run:
-            return self._accept(request, request.imitation(), 0.0)
+            return self._imitate(request)
         if self._first_call is not None:
             # The first call goes ahead, so that a bad key or parameter is found out once.
             if not self._first_call.is_set():
@@ -106,7 +110,7 @@ class Connection:
         finally:
             self._first_call.set()
 
-    async def _persist(self, request: Request[T]) -> Answer[T]:
+    async def _persist(self, request: R) -> Answer[Any]:
         retries = waits = 0
         started = None
         async with self._ceiling:
@@ -126,53 +130,21 @@ class Connection:
                 waits += 1
                 await self.traffic.sleep(wait)
 
-    async def _attempt(self, request: Request[T]) -> Answer[T] | Fault:
-        """Send the request, and again at once for each parameter that the server refuses."""
-        spent = self.meter.spent
-        completion = spent.completion_tokens / spent.calls if spent.calls else 0
-        expected = Amount(1, estimated_tokens(request.text), completion)
-        while True:
-            await self.traffic.sleep(self._capacity.closed_until - time.monotonic())
-            try:
-                async with self.traffic.purse.promise(expected, self.meter.price):
-                    self.traffic.raise_if_stopped()
-                    body = self.parameters.applied(request.body() | self.endpoint.extra_body)
-                    outcome = await self._exchange(request, body)
-            except OverBudgetError as error:
-                raise self.traffic.stop(str(error)) from None
-            if isinstance(outcome, Answer):
-                return outcome
-            change = self.parameters.learn(body, outcome.complaint)
-            if change is None:
-                return outcome
-            note(f"{self.name} refused a parameter, so {change}")
-
-    async def _exchange(self, request: Request[T], body: Json) -> Answer[T] | Fault:
-        started = time.monotonic()
-        reply = await self._wire.post(self.traffic.http, body)
-        seconds = time.monotonic() - started
-        if isinstance(reply, Fault):
-            return reply
+    @asynccontextmanager
+    async def _turn(self, expected: Amount) -> AsyncIterator[None]:
+        """Wait until the server's quota and the budget allow one exchange."""
+        await self.traffic.sleep(self._capacity.closed_until - time.monotonic())
         try:
-            answer = self._accept(request, reply, seconds)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            return Fault("retry", f"the reply has an unexpected shape ({error!r:.200})")
-        self.traffic.purse.pay(answer.amount, self.meter.price)
+            async with self.traffic.purse.promise(expected, self.meter.price):
+                self.traffic.raise_if_stopped()
+                yield
+        except OverBudgetError as error:
+            raise self.traffic.stop(str(error)) from None
+
+    def _answered(self, amount: Amount, seconds: float) -> None:
+        self.traffic.purse.pay(amount, self.meter.price)
         self._capacity.answered(seconds, self.endpoint.request_timeout)
         self._health = _Health()
-        return answer
-
-    def _accept(self, request: Request[T], reply: Json, seconds: float) -> Answer[T]:
-        value = request.read(reply)
-        amount = _reported(reply.get("usage") or {})
-        if not amount.prompt_tokens:
-            self.meter.tokens_estimated = True
-            written = json.dumps(
-                reply.get("choices") or reply.get("content") or "", ensure_ascii=False
-            )
-            amount = Amount(1, estimated_tokens(request.text), len(written) // 4)
-        self.meter.paid(amount, seconds)
-        return Answer(value, amount, seconds * 1000)
 
     def _before_retry(self, request: object, fault: Fault, retries: int) -> float:
         """How long to back off, if the request may be tried again."""
@@ -196,12 +168,7 @@ class Connection:
         """How long to wait out a rate limit. Any other fault ends the request."""
         message = scrub(f"{self.name}: {fault.cause}")
         if fault.action == "stop":
-            key = (
-                f"the key came from {self.address.key_source}"
-                if self.address.key
-                else "no key was sent"
-            )
-            about_key = f"; {key}" if fault.cause.startswith("access") else ""
+            about_key = self._about_key() if fault.cause.startswith("access") else ""
             raise self.traffic.stop(message + about_key, refused=True)
         if fault.action == "wait":
             wait = fault.wait or _backoff(waits + 1)
@@ -215,6 +182,78 @@ class Connection:
         refusal = RefusedError(message)
         refusal.too_long = fault.action == "too long"
         raise refusal
+
+
+class Connection(Caller[Request[Any]]):
+    """One model at one address."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        address: Address,
+        traffic: Traffic,
+        meter: Meter,
+        ceiling: Slots,
+        parameters: Parameters,
+    ) -> None:
+        name = f"{endpoint.model_id} at {address}"
+        super().__init__(name, endpoint, traffic, meter, ceiling, origin(address.url))
+        self.address, self.parameters = address, parameters
+        self._wire = ModelWire(endpoint, address)
+
+    @property
+    def identity(self) -> object:
+        """What, besides a request, decides the reply. A new key must not empty the cache."""
+        headers = {k: v for k, v in self.endpoint.extra_headers.items() if not is_secret_name(k)}
+        return repr(self.address), self.endpoint.model_id, self.endpoint.extra_body, headers
+
+    def _imitate(self, request: Request[T]) -> Answer[T]:
+        return self._accept(request, request.imitation(), 0.0)
+
+    def _about_key(self) -> str:
+        source = self.address.key_source
+        return f"; the key came from {source}" if self.address.key else "; no key was sent"
+
+    async def _attempt(self, request: Request[T]) -> Answer[T] | Fault:
+        """Send the request, and again at once for each parameter that the server refuses."""
+        spent = self.meter.spent
+        completion = spent.completion_tokens / spent.calls if spent.calls else 0
+        expected = Amount(1, estimated_tokens(request.text), completion)
+        while True:
+            async with self._turn(expected):
+                body = self.parameters.applied(request.body() | self.endpoint.extra_body)
+                outcome = await self._exchange(request, body)
+            if isinstance(outcome, Answer):
+                return outcome
+            change = self.parameters.learn(body, outcome.complaint)
+            if change is None:
+                return outcome
+            note(f"{self.name} refused a parameter, so {change}")
+
+    async def _exchange(self, request: Request[T], body: Json) -> Answer[T] | Fault:
+        started = time.monotonic()
+        reply = await self._wire.post(self.traffic.http, body)
+        seconds = time.monotonic() - started
+        if isinstance(reply, Fault):
+            return reply
+        try:
+            answer = self._accept(request, reply, seconds)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            return Fault("retry", f"the reply has an unexpected shape ({error!r:.200})")
+        self._answered(answer.amount, seconds)
+        return answer
+
+    def _accept(self, request: Request[T], reply: Json, seconds: float) -> Answer[T]:
+        value = request.read(reply)
+        amount = _reported(reply.get("usage") or {})
+        if not amount.prompt_tokens:
+            self.meter.tokens_estimated = True
+            written = json.dumps(
+                reply.get("choices") or reply.get("content") or "", ensure_ascii=False
+            )
+            amount = Amount(1, estimated_tokens(request.text), len(written) // 4)
+        self.meter.paid(amount, seconds)
+        return Answer(value, amount, seconds * 1000)
 
 
 def _backoff(attempt: int) -> float:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from harness.errors import describe
+
 Action = Literal[
     "wait",  # a rate limit: costs no retry
     "retry",
@@ -26,11 +28,13 @@ _NO_MODEL = re.compile(
     r"model_not_(found|available)|invalid.model|model_decommissioned|unknown.model"
 )
 _FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt|moderation")
+_TRANSIENT = re.compile(r"Timeout|Connect|Transport")
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|too (long|large)|too many tokens|(maximum|max).{0,30}(tokens?|length)"
     r"|(less|fewer) than \d+ tokens|token limit"
 )
 _LONGEST_MESSAGE = 400
+NO_SUCH_MODEL = "the model is unknown or retired, or "
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     ):
         return Fault("stop", f"access was refused ({cause})")
     if status in (404, 405, 410) or (status == 400 and _NO_MODEL.search(said)):
-        return Fault("stop", f"the model is unknown or retired, or the URL is wrong ({cause})")
+        return Fault("stop", f"{NO_SUCH_MODEL}the URL is wrong ({cause})")
     if 300 <= status < 400:
         return Fault("stop", f"the URL redirects to {headers.get('Location')}; put that in the job")
     # No wait cures these two, whatever their status says.
@@ -74,6 +78,16 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     # Underscores keep `max_tokens` from reading as a complaint about the input's length.
     too_long = _TOO_LONG.search(re.sub(r"max_\w*tokens", "", said))
     return Fault("too long" if too_long else "invalid", cause, complaint=said)
+
+
+def classify_exception(error: BaseException) -> Fault:
+    """Sort what a user's code raised. HTTP clients' errors count as the status that they carry."""
+    response: Any = getattr(error, "response", None)
+    with suppress(Exception):  # it may be anything, or a stream that was never read
+        return classify(int(response.status_code), response.headers, response.text)
+    cause = describe(error)[:_LONGEST_MESSAGE]
+    transient = any(_TRANSIENT.search(kind.__name__) for kind in type(error).__mro__)
+    return Fault("retry" if transient else "invalid", cause)
 
 
 def _explanation(body: str) -> tuple[str, str]:

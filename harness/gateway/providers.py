@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -55,6 +56,8 @@ PROVIDERS: dict[Format, Provider] = {
         ("rerank",),
     ),
 }
+# Services that are not models: the header that takes the key, and the variable that holds it.
+_SERVICES = {"api.vectara.io": ("x-api-key", "VECTARA_API_KEY")}
 _ROUTES = re.compile(r"/(chat/completions|messages|embeddings|rerank|ranking|reranking)$")
 _PURPOSES = {"chat": "chat", "embed": "embeddings", "rerank": "reranking"}
 
@@ -115,6 +118,23 @@ def locate(endpoint: Endpoint, kind: Kind, target: Endpoint | None) -> Address:
         variable = PROVIDERS[owner].variables[0]
         raise JobError(f"{urlsplit(url).hostname} needs a key: set {variable}, or api_key")
     return Address(dialect, url, key, source)
+
+
+def service_headers(url: str, given: Mapping[str, str | None]) -> dict[str, str]:
+    """The headers that are set. On a known service's own host, its variable gives the key."""
+    headers = {name.lower(): value.strip() for name, value in given.items() if value}
+    scheme, host, _ = origin(url)
+    if scheme == "https" and host in _SERVICES and not any(map(is_secret_name, headers)):
+        header, variable = _SERVICES[host]
+        if not os.environ.get(variable):
+            raise JobError(f"{host} needs a key: set {variable}, or api_key")
+        headers[header] = os.environ[variable].strip()
+    for name, value in headers.items():
+        if is_secret_name(name):
+            remember(value)
+        if not (value.isascii() and value.isprintable()):
+            raise JobError(f"the header {name} holds characters that no header may have")
+    return headers
 
 
 def _format(endpoint: Endpoint) -> Format:

@@ -1,7 +1,8 @@
-"""One HTTP exchange with a model server."""
+"""One HTTP exchange with a server."""
 
 import asyncio
 import urllib.request
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -19,21 +20,21 @@ _SECONDS_BETWEEN_POLLS = 0.25
 
 
 class Wire:
-    def __init__(self, endpoint: Endpoint, address: Address) -> None:
-        self._url, self._timeout = address.url, endpoint.request_timeout
-        self._headers = _headers(endpoint, address)
-        parts = urlsplit(address.url)
+    def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
+        self._headers, self._timeout = headers, timeout
+        parts = urlsplit(url)
         direct = urllib.request.proxy_bypass(parts.netloc)
         self._proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
-        hosted = hosting(address.url) == "nim"
+        hosted = hosting(url) == "nim"
         self._status_host = _NVIDIA_STATUS if hosted else f"{parts.scheme}://{parts.netloc}"
 
-    async def post(
-        self, http: aiohttp.ClientSession, body: dict[str, Any]
-    ) -> dict[str, Any] | Fault:
+    async def exchange(
+        self, http: aiohttp.ClientSession, method: str, url: str, body: object
+    ) -> tuple[str, bytes] | Fault:
+        """The media type and the content of a successful reply."""
         try:
             async with asyncio.timeout(self._timeout):
-                response, content = await self._send(http, "POST", self._url, body)
+                response, content = await self._send(http, method, url, body)
                 # NVIDIA's hosted service answers a slow call with an id to poll.
                 ticket = response.headers.get("NVCF-REQID")
                 while ticket and response.status == 202:
@@ -48,16 +49,9 @@ class Wire:
             return Fault("retry", f"the connection failed ({type(error).__name__})")
         except TimeoutError:
             return Fault("retry", f"no reply within {self._timeout:g} s", timed_out=True)
-        text = content.decode(errors="replace")
-        if response.status != 200:
-            return classify(response.status, response.headers, text)
-        try:
-            reply = from_json(content)
-        except ValueError:
-            reply = None
-        if not isinstance(reply, dict) or reply.get("error"):
-            return Fault("retry", f"not a model's reply: {' '.join(text.split())[:200]}")
-        return reply
+        if response.status not in (200, 201):
+            return classify(response.status, response.headers, content.decode(errors="replace"))
+        return response.content_type, content
 
     async def _send(
         self, http: aiohttp.ClientSession, method: str, url: str, body: object
@@ -72,6 +66,27 @@ class Wire:
             timeout=aiohttp.ClientTimeout(sock_connect=_SECONDS_TO_CONNECT),
         ) as response:
             return response, await response.read()
+
+
+class ModelWire(Wire):
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        super().__init__(address.url, _headers(endpoint, address), endpoint.request_timeout)
+        self._url = address.url
+
+    async def post(
+        self, http: aiohttp.ClientSession, body: dict[str, Any]
+    ) -> dict[str, Any] | Fault:
+        outcome = await self.exchange(http, "POST", self._url, body)
+        if isinstance(outcome, Fault):
+            return outcome
+        try:
+            reply = from_json(outcome[1])
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict) or reply.get("error"):
+            text = outcome[1].decode(errors="replace")
+            return Fault("retry", f"not a model's reply: {' '.join(text.split())[:200]}")
+        return reply
 
 
 def _headers(endpoint: Endpoint, address: Address) -> dict[str, str]:

@@ -1,0 +1,257 @@
+"""Calls to what is not a model, such as the system under test, with all that models' calls get."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict, TypeVar, Unpack
+from urllib.parse import urlencode, urlsplit
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic_core import from_json, to_json
+
+from harness.errors import CallError, JobError, StoppedError, describe
+from harness.gateway.cache import Entry
+from harness.gateway.connection import Answer, Caller
+from harness.gateway.events import read_events
+from harness.gateway.faults import NO_SUCH_MODEL, Fault, classify_exception
+from harness.gateway.limits import Slots
+from harness.gateway.providers import origin, service_headers
+from harness.gateway.traffic import Outcomes, Traffic
+from harness.gateway.usage import Amount, Meter
+from harness.gateway.wire import Wire
+from harness.hashing import digest
+from harness.job.schema import Endpoint, Job
+from harness.redaction import is_secret_name
+
+T = TypeVar("T")
+# Fewer than for a model: a team's own service is small, and a queue would spoil its latency.
+_MAX_WORKERS = 8
+_LONGEST_QUOTE = 200
+
+
+class Limits(TypedDict, total=False):
+    """As for a model. `**limits: Unpack[Limits]` makes them params of a plugin."""
+
+    max_workers: PositiveInt
+    max_retries: NonNegativeInt
+    request_timeout: PositiveFloat
+
+
+class ServiceError(CallError):
+    """`latency_ms` is how long the last attempt took."""
+
+    latency_ms: float | None = None
+
+
+@dataclass
+class _Work:
+    do: Callable[[], Awaitable[Any]]  # gives JSON, or a `Fault`
+    read: Callable[[Any], object]
+    imitation: object
+    latency_ms: float | None = None
+
+
+class _ServiceCaller(Caller[_Work]):
+    def _imitate(self, request: _Work) -> Answer[bytes]:
+        self.meter.paid(Amount(1), 0)
+        return Answer(to_json(request.imitation), Amount(1), 0)
+
+    async def _attempt(self, request: _Work) -> Answer[bytes] | Fault:
+        async with self._turn(Amount(1)):
+            started = time.monotonic()
+            reply = await request.do()
+            seconds = time.monotonic() - started
+            request.latency_ms = round(seconds * 1000, 3)
+            if isinstance(reply, Fault):
+                return reply
+            self.meter.paid(Amount(1), seconds)
+            try:
+                content = to_json(reply, inf_nan_mode="null")
+                request.read(from_json(content))
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                self.traffic.purse.pay(Amount(1), self.meter.price)
+                problem = str(error) if type(error) is ValueError else describe(error)
+                return Fault("invalid", f"the reply cannot be used: {problem}")
+            self._answered(Amount(1), seconds)
+            return Answer(content, Amount(1), request.latency_ms)
+
+
+class Service:
+    """One service. Each method returns what `read` makes of the reply, and the milliseconds taken.
+
+    Both raise `CallError` when a call fails for good, which includes a reply for which `read`
+    raises `ValueError`. Equal calls are made once; give each deliberate repeat its own `repeat`.
+    In a dry run nothing is called, and `read` gets `imitation`.
+    """
+
+    def __init__(self, caller: _ServiceCaller, headers: Mapping[str, str], scope: object) -> None:
+        self._caller, self._scope = caller, scope
+        self._url = caller.endpoint.url or ""
+        self._wire = Wire(self._url, headers, caller.endpoint.request_timeout)
+        # A new key must not empty the cache.
+        plain = {name: value for name, value in headers.items() if not is_secret_name(name)}
+        self._identity = caller.endpoint.model_id, self._url, plain
+
+    async def request(
+        self,
+        body: Any,
+        read: Callable[[Any], T],
+        *,
+        imitation: object,
+        method: str = "POST",
+        path: str = "",
+        repeat: int = 0,
+    ) -> tuple[T, float]:
+        """Send JSON to the service's URL plus `path`; with GET, `body` is the query string.
+
+        `read` gets the reply's JSON, or for server-sent events a list of `{event, data, text}`.
+        """
+        parts = urlsplit(self._url)
+        if path:
+            parts = parts._replace(path=parts.path.rstrip("/") + path)
+        if method == "GET":
+            query = "&".join(filter(None, [parts.query, urlencode(body or {}, doseq=True)]))
+            parts, body = parts._replace(query=query), None
+
+        async def send() -> Any:
+            http = self._caller.traffic.http
+            outcome = await self._wire.exchange(http, method, parts.geturl(), body)
+            if isinstance(outcome, Fault):
+                return replace(outcome, cause=outcome.cause.removeprefix(NO_SUCH_MODEL))
+            return _decoded(*outcome)
+
+        return await self._fetch(_Work(send, read, imitation), method, parts, body, repeat)
+
+    async def call(
+        self,
+        function: Callable[[], Awaitable[object]],
+        read: Callable[[Any], T],
+        *,
+        key: object,
+        imitation: object,
+        repeat: int = 0,
+    ) -> tuple[T, float]:
+        """Await code that gives JSON values. `key` is all that decides its result."""
+        timeout = self._caller.endpoint.request_timeout
+
+        async def run() -> Any:
+            try:
+                async with asyncio.timeout(timeout) as deadline:
+                    return await function()
+            except JobError:
+                raise
+            except (Exception, SystemExit) as error:
+                if deadline.expired():
+                    return Fault("retry", f"no reply within {timeout:g} s", timed_out=True)
+                return classify_exception(error)
+
+        return await self._fetch(_Work(run, read, imitation), key, repeat)
+
+    async def _fetch(self, work: _Work, *request: object) -> tuple[Any, float]:
+        traffic, meter = self._caller.traffic, self._caller.meter
+        key = digest("service", self._identity, self._scope, request)
+
+        async def ask(_: object) -> Outcomes:
+            answer = await self._caller.call(work)
+            return traffic.keep(
+                "service", meter, {key: Entry(answer.value, 1, 0, 0, answer.latency_ms)}
+            )
+
+        outcome = (await traffic.fetch({key: None}, ask, meter))[key]
+        if isinstance(outcome, Entry):
+            try:
+                return work.read(from_json(outcome.reply)), outcome.latency_ms
+            except ValueError as error:  # it was kept for a caller that read it in another way
+                outcome = CallError(
+                    f"{self._caller.name}: the cached reply cannot be used: {error}"
+                )
+        if isinstance(outcome, StoppedError):
+            raise StoppedError(str(outcome))
+        failure = ServiceError(str(outcome))
+        failure.latency_ms = work.latency_ms
+        raise failure
+
+
+class Services:
+    """Opens services for one stage of one task, in whose usage their calls are counted."""
+
+    def __init__(
+        self,
+        job: Job,
+        traffic: Traffic,
+        meters: list[Meter],
+        task: str,
+        stage: str,
+        cache_scope: object = None,
+    ) -> None:
+        self._job, self._traffic, self._meters = job, traffic, meters
+        self._task, self._stage, self._cache_scope = task, stage, cache_scope
+        self._opened: dict[bytes, Service] = {}
+
+    def open(
+        self,
+        name: str,
+        url: str | None = None,
+        *,
+        headers: Mapping[str, str | None] | None = None,
+        lasting: bool = False,
+        **limits: Unpack[Limits],
+    ) -> Service:
+        """The same arguments give the same service. `name` stands for it in `usage` and `prices`.
+
+        Headers without a value are left out. `lasting` keeps replies for later runs, even for a
+        generator whose answers must be fresh.
+        """
+        settings = digest(name, url, dict(headers or {}), lasting, limits)
+        if settings not in self._opened:
+            given: dict[str, Any] = {"max_workers": _MAX_WORKERS, **limits}
+            try:
+                endpoint = Endpoint(model_id=name, url=url, **given)
+            except ValidationError as invalid:
+                error = invalid.errors()[0]
+                problem = error["msg"].removeprefix("Value error, ").replace("extra_", "")
+                raise JobError(f"{error['loc'][0]}: {problem}") from None
+            caller = _ServiceCaller(
+                f"{name} at {url.partition('?')[0]}" if url else name,
+                endpoint,
+                self._traffic,
+                self._meter(name, "indexing" if lasting and self._cache_scope else self._stage),
+                Slots(endpoint.max_workers),
+                origin(url) if url else name,
+            )
+            sent = service_headers(url or "", headers or {})
+            self._opened[settings] = Service(caller, sent, None if lasting else self._cache_scope)
+        return self._opened[settings]
+
+    def _meter(self, name: str, stage: str) -> Meter:
+        price = self._job.prices.get(name)
+        if price is None and self._job.budget.usd is not None:
+            raise JobError(f"budget.usd needs the price of a call to {name}; add it to `prices`")
+        self._meters.append(Meter(self._task, stage, name, price, "job" if price else None))
+        return self._meters[-1]
+
+
+def _decoded(media_type: str, content: bytes) -> Any:
+    text = content.decode("utf-8-sig", errors="replace")
+    if media_type == "text/event-stream":
+        events = read_events(text)
+        failure = next(
+            (it for it in events if it["event"] == "error" or _error_in(it["data"])), None
+        )
+        return (
+            Fault("retry", f"the stream failed: {_quoted(failure['text'])}") if failure else events
+        )
+    try:
+        reply = from_json(text)
+    except ValueError:
+        return Fault("retry", f"the reply is not JSON: {_quoted(text)}")
+    return Fault("retry", f"the reply is an error: {_quoted(text)}") if _error_in(reply) else reply
+
+
+def _error_in(reply: object) -> bool:
+    return isinstance(reply, dict) and bool(reply.get("error") or reply.get("type") == "error")
+
+
+def _quoted(text: str) -> str:
+    return " ".join(text.split())[:_LONGEST_QUOTE]
