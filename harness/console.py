@@ -22,6 +22,10 @@ def note(message: str) -> None:
         tqdm.write(f"note: {message}", file=sys.stderr)
 
 
+def announce(heading: str) -> None:
+    tqdm.write(f"== {heading}", file=sys.stderr)
+
+
 @contextmanager
 def collected_notes() -> Iterator[list[str]]:
     notes: list[str] = []

@@ -1,21 +1,38 @@
-"""Writes the output folder. Each file appears whole or not at all, and `results.yml` comes last."""
+"""Writes the output folder. Each file appears whole or not at all, and the summary comes last."""
 
 import os
-import re
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import yaml
 
+from harness.decisions.junit import junit
 from harness.errors import JobError
-from harness.planning.plan import Plan
 from harness.records import Sample
+from harness.report.page import page
+from harness.report.spreadsheet import sample_lines
+from harness.sheet import Json, Sheet
+from harness.stored import Run
+from harness.trec_files import qrels_lines, run_lines
 
-_TASK_FILES = ("samples.jsonl", "run.trec", "qrels.trec")
+Files = dict[str, Iterable[str]]
+_SUMMARIES = ("results.yml", "matrix.yml")
+# Only what a run writes is removed: the folder may also be the user's own.
+_OPTIONAL = (
+    "run.trec",
+    "qrels.trec",
+    "*.model-labelled.qrels",
+    "pipelines/index.yaml",
+    "pipelines/query.yaml",
+)
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
 
 def check_writable(folder: Path, tasks: Iterable[str]) -> None:
@@ -26,76 +43,63 @@ def check_writable(folder: Path, tasks: Iterable[str]) -> None:
             raise JobError(f"cannot write results to {folder}: {nearest} is not a writable folder")
 
 
-def write_output(folder: Path, plans: Sequence[Plan], results: dict[str, Any]) -> None:
+def write_run(folder: Path, run: Run[Sample], pipelines: Mapping[str, Mapping[str, str]]) -> None:
+    files: Files = {}
+    for task, sheet in run.sheets.items():
+        own = _task_files(sheet) | {
+            f"pipelines/{Path(name).name}": [text] for name, text in pipelines[task].items()
+        }
+        files |= {f"{task}/{name}": lines for name, lines in own.items()}
+    files |= {"junit.xml": [junit([run])], "report.html": [page([run])]}
+    stale = [f"{task}/{pattern}" for task in run.sheets for pattern in _OPTIONAL]
+    write_files(folder, files | {"results.yml": [_yaml(run.results)]}, [*_SUMMARIES, *stale])
+
+
+def write_matrix(folder: Path, summary: Json, runs: Sequence[Run[Sample]]) -> None:
+    order = [entry["variant"] for entry in next(iter(summary["ranking"].values()))]
+    best_first = sorted(runs, key=lambda run: order.index(run.name))
+    files: Files = {"junit.xml": [junit(runs)], "report.html": [page(best_first)]}
+    write_files(folder, files | {"matrix.yml": [_yaml(summary)]}, _SUMMARIES)
+
+
+def write_files(folder: Path, files: Files, stale: Iterable[str] = ()) -> None:
+    """`stale` files go before any new one appears, so nobody takes a mixed folder for a whole run."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-            _write(Path(staging), plans, results)
-            # Without it, nobody takes a half-replaced folder for a whole run.
-            (folder / "results.yml").unlink(missing_ok=True)
-            for plan in plans:
-                _replace_task(Path(staging, plan.name), folder / plan.name)
-            Path(staging, "results.yml").replace(folder / "results.yml")
+            for number, lines in enumerate(files.values()):
+                with Path(staging, str(number)).open("w", encoding="utf-8", newline="") as file:
+                    file.writelines(lines)
+            for path in [path for pattern in stale for path in folder.glob(pattern)]:
+                path.unlink()
+            for number, name in enumerate(files):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                Path(staging, str(number)).replace(folder / name)
     except OSError as error:
-        raise JobError(f"cannot write results to {folder}: {error}") from error
+        raise JobError(f"cannot write to {folder}: {error}") from error
 
 
-def _write(folder: Path, plans: Sequence[Plan], results: dict[str, Any]) -> None:
-    files: dict[str, Iterable[str]] = {
-        "results.yml": [yaml.safe_dump(results, sort_keys=False, allow_unicode=True, width=100)]
+def _task_files(sheet: Sheet[Sample]) -> Files:
+    samples = sheet.rows
+    files: Files = {
+        "samples.jsonl": (f"{sample.model_dump_json()}\n" for sample in samples),
+        "samples.csv": sample_lines(sheet),
     }
-    for plan in plans:
-        samples = plan.samples
-        files[f"{plan.name}/samples.jsonl"] = (f"{it.model_dump_json()}\n" for it in samples)
-        if any(sample.passages is not None for sample in samples):
-            files[f"{plan.name}/run.trec"] = _run_lines(samples)
-        if any(sample.qrels for sample in samples):
-            files[f"{plan.name}/qrels.trec"] = _qrels_lines(samples)
-        for name, text in plan.pipelines.items():
-            files[f"{plan.name}/pipelines/{Path(name).name}"] = [text]
-    for name, lines in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(lines)
+    if any(sample.passages is not None for sample in samples):
+        files["run.trec"] = run_lines(samples)
+    if any(sample.qrels for sample in samples):
+        files["qrels.trec"] = qrels_lines(samples, lambda sample: sample.qrels)
+    for metric in sheet.record["metrics"]:
+        grades = partial(_grades, metric)
+        if any(map(grades, samples)):
+            files[f"{quote(metric, safe='')}.model-labelled.qrels"] = qrels_lines(samples, grades)
+    return files
 
 
-def _replace_task(new: Path, old: Path) -> None:
-    old.mkdir(exist_ok=True)
-    for name in _TASK_FILES:
-        if (new / name).exists():
-            (new / name).replace(old / name)
-        else:
-            (old / name).unlink(missing_ok=True)
-    # Only what a run writes is removed: the folder may also be the user's own.
-    for name in ("index.yaml", "query.yaml"):
-        (old / "pipelines" / name).unlink(missing_ok=True)
-    if (new / "pipelines").exists():
-        shutil.copytree(
-            new / "pipelines", old / "pipelines", copy_function=os.replace, dirs_exist_ok=True
-        )
+def _grades(metric: str, sample: Sample) -> Mapping[str, int]:
+    grades = sample.scores[metric].details.get("qrels")
+    return grades if isinstance(grades, dict) else {}
 
 
-def _topics(samples: Sequence[Sample]) -> Iterator[tuple[str, Sample]]:
-    """Each sample's name in a TREC file. Later runs of a query are topics of their own."""
-    first_runs: dict[str, int] = {}
-    for sample in samples:
-        first = first_runs.setdefault(sample.id, sample.run) == sample.run
-        yield _word(sample.id if first else f"{sample.id}#{sample.run}"), sample
-
-
-def _run_lines(samples: Sequence[Sample]) -> Iterator[str]:
-    """Scores count down with the rank, so trec_eval keeps the retriever's order."""
-    for topic, sample in _topics(samples):
-        ranking = sample.ranking
-        for rank, document in enumerate(ranking, 1):
-            yield f"{topic} Q0 {_word(document)} {rank} {len(ranking) - rank + 1} harness\n"
-
-
-def _qrels_lines(samples: Sequence[Sample]) -> Iterator[str]:
-    for topic, sample in _topics(samples):
-        for document, grade in sample.qrels.items() if not sample.error else ():
-            yield f"{topic} 0 {_word(document)} {grade}\n"
-
-
-def _word(id: str) -> str:
-    return re.sub(r"\s", lambda space: quote(space[0]), id)
+def _yaml(content: Json) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

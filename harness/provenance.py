@@ -8,12 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.job.reading import parse
+from harness.planning.gates import Baseline
 from harness.redaction import HIDDEN, redact, scrub
 
 _LIBRARIES = ("rag-harness", "ragas", "pytrec-eval-terrier", "haystack-ai", "pymilvus", "bm25s")
 
 
-def command(job: Path, output: Path | None, overrides: Sequence[str], use_cache: bool) -> str:
+def command(
+    job: Path, output: Path, overrides: Sequence[str], use_cache: bool, baseline: Baseline | None
+) -> str:
     words = ["harness", "run_eval", "--run_config", str(job), "--output_dir", str(output)]
     for override in overrides:
         name, _, text = override.partition("=")
@@ -22,6 +25,12 @@ def command(job: Path, output: Path | None, overrides: Sequence[str], use_cache:
             nested = {key: nested}
         hidden = value is not None and redact(nested) != nested
         words += ["--set", f"{name}={HIDDEN}" if hidden else override]
+    if baseline:
+        words += [
+            "--baseline",
+            str(baseline.folder or "none"),
+            *["--force_baseline"] * baseline.forced,
+        ]
     return scrub(shlex.join(words if use_cache else [*words, "--no_cache"]))
 
 

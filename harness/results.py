@@ -2,52 +2,63 @@
 
 import math
 from collections import Counter
-from typing import Any
 
-from harness.estimates import estimate
-from harness.metrics import Scale
+from harness.metrics import MODELS, Scale
 from harness.planning.plan import Plan
+from harness.sheet import Json, Mask, RowT, Sheet
 from harness.stages.scoring import Scorer
 
-FORMAT_VERSION = 1
 _COMMONEST_REASONS = 3
 
 
-def task_results(plan: Plan) -> dict[str, Any]:
-    metrics = {}
-    for scorer in plan.scorers:
-        scores = {key: _score(plan, scorer, key) for key in _keys(plan, scorer)}
-        metrics[_result_name(plan, scorer)] = {"scores": scores}
-    return {"metrics": metrics}
+def task_results(sheet: Sheet[RowT]) -> Json:
+    slices = {
+        field: {value: _scores(sheet, among) for value, among in sheet.slices(field).items()}
+        for field in sheet.record["slices"]
+    }
+    return _scores(sheet, None) | ({"slices": slices} if slices else {})
 
 
-def task_record(plan: Plan) -> dict[str, Any]:
+def task_record(plan: Plan) -> Json:
     """What the scores rest on, so that two runs can be told apart without their plugins."""
     corpus = plan.retrieval and plan.retrieval.corpus
+    statuses = [score.status for sample in plan.samples for score in sample.scores.values()]
     return {
         "type": plan.type,
-        "complete": is_complete(plan),
+        "complete": statuses.count("failed") / len(statuses) <= plan.task.max_failed,
         "samples": len(plan.samples),
         "top_k": plan.retrieval and plan.retrieval.top_k,
         "context_k": plan.context_k,
+        "slices": list(plan.task.slices),
         "corpus_hash": corpus.hash if corpus else None,
         "queries_hash": plan.queries_hash,
-        "metrics": {
-            scorer.name: {
-                "result_name": _result_name(plan, scorer),
-                "hash": scorer.hash,
-                "keys": {key: _scale_record(scorer.scale(key)) for key in _keys(plan, scorer)},
-                "skipped": _reasons(plan, scorer, "skipped"),
-                "failed": _reasons(plan, scorer, "failed"),
-            }
-            for scorer in plan.scorers
-        },
+        "metrics": {scorer.name: _metric_record(plan, scorer) for scorer in plan.scorers},
     }
 
 
-def is_complete(plan: Plan) -> bool:
-    statuses = [score.status for sample in plan.samples for score in sample.scores.values()]
-    return statuses.count("failed") / len(statuses) <= plan.task.max_failed
+def judges(scorer: Scorer) -> list[str]:
+    return [scorer.arguments[role].endpoint.model_id for role in MODELS if role in scorer.arguments]
+
+
+def _scores(sheet: Sheet[RowT], among: Mask | None) -> Json:
+    metrics: Json = {}
+    for column in sheet.columns:
+        name = sheet.record["metrics"][column.metric]["result_name"]
+        metrics.setdefault(name, {"scores": {}})["scores"][column.key] = sheet.figure(column, among)
+    return {"metrics": metrics}
+
+
+def _metric_record(plan: Plan, scorer: Scorer) -> Json:
+    return {
+        "type": scorer.config.type,
+        "result_name": _result_name(plan, scorer),
+        "hash": scorer.hash,
+        "judges": judges(scorer),
+        "unscored": scorer.config.unscored,
+        "keys": {key: _scale_record(scorer.scale(key)) for key in _keys(plan, scorer)},
+        "skipped": _reasons(plan, scorer, "skipped"),
+        "failed": _reasons(plan, scorer, "failed"),
+    }
 
 
 def _result_name(plan: Plan, scorer: Scorer) -> str:
@@ -63,30 +74,7 @@ def _keys(plan: Plan, scorer: Scorer) -> list[str]:
     return list(scorer.metric.keys or dict.fromkeys(returned)) or [scorer.first_key]
 
 
-def _score(plan: Plan, scorer: Scorer, key: str) -> dict[str, Any]:
-    scale = scorer.scale(key)
-    outcomes = [(sample.scores[scorer.name], sample.group) for sample in plan.samples]
-    scored = sum(key in score.values for score, _ in outcomes)
-    failed = sum(score.status == "failed" for score, _ in outcomes)
-    if scorer.config.unscored == "exclude" or not scored:
-        outcomes = [(score, group) for score, group in outcomes if key in score.values]
-    values = [score.values.get(key, scale.worst) for score, _ in outcomes]
-    figure = estimate(values, [group for _, group in outcomes], scale)
-    return {
-        "value": figure.value,
-        "stats": {
-            "count": len(plan.samples),
-            "scored": scored,
-            "skipped": len(plan.samples) - scored - failed,
-            "failed": failed,
-            "stddev": figure.stddev,
-            "stderr": figure.stderr,
-            "ci95": figure.ci95 and list(figure.ci95),
-        },
-    }
-
-
-def _scale_record(scale: Scale) -> dict[str, Any]:
+def _scale_record(scale: Scale) -> Json:
     return {
         "range": [None if math.isinf(end) else end for end in (scale.low, scale.high)],
         "higher_is_better": scale.higher_is_better,
@@ -94,7 +82,7 @@ def _scale_record(scale: Scale) -> dict[str, Any]:
     }
 
 
-def _reasons(plan: Plan, scorer: Scorer, status: str) -> list[dict[str, Any]]:
+def _reasons(plan: Plan, scorer: Scorer, status: str) -> list[Json]:
     scores = (sample.scores[scorer.name] for sample in plan.samples)
     reasons = Counter(score.reason for score in scores if score.status == status)
     return [{"reason": it, "count": count} for it, count in reasons.most_common(_COMMONEST_REASONS)]

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from harness import Scale
-from harness.estimates import estimate
+from harness.stats.estimates import estimate
 
 
 def independent(values, scale):
-    return estimate(list(values), [str(n) for n in range(len(values))], scale)
+    return estimate(np.array(values, float), np.arange(len(values)), scale)
 
 
 @given(st.lists(st.sampled_from([0, 1]), min_size=1, max_size=200))
@@ -19,24 +19,31 @@ def test_zeros_and_ones_get_the_clopper_pearson_interval(values):
 
 
 @given(st.lists(st.integers(-50, 50), min_size=2, unique=True))
-def test_an_unbounded_score_gets_the_t_interval(values):
+def test_an_unbounded_score_gets_at_least_the_t_interval(values):
     figure = independent(values, Scale())
-    assert figure.ci95 == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    assert figure.ci95[0] - 1e-9 <= low < high <= figure.ci95[1] + 1e-9
     assert (figure.stderr, figure.stddev) == pytest.approx((stats.sem(values), stats.tstd(values)))
 
 
-@given(st.lists(st.tuples(st.floats(-1, 3), st.sampled_from("abcde")), min_size=1))
+@given(st.lists(st.tuples(st.floats(-1, 3), st.integers(0, 5)), min_size=1))
 def test_an_interval_holds_its_value_stays_in_range_and_never_collapses(rows):
-    figure = estimate(*zip(*rows, strict=True), Scale(-1, 3))
+    figure = estimate(*map(np.array, zip(*rows, strict=True)), Scale(-1, 3))
     low, high = figure.ci95
     assert -1 <= low <= figure.value + 1e-12
     assert figure.value - 1e-12 <= high <= 3
     assert high - low > 0.01
 
 
+def test_equal_scores_without_a_range_do_not_collapse():
+    low, high = independent([1] * 20, Scale()).ci95
+    assert low == pytest.approx(stats.binomtest(20, 20).proportion_ci().low)
+    assert high > 1
+
+
 def test_copies_within_a_group_add_no_certainty():
     values = [0.1, 0.9, 0.4, 1.0]
-    copied = estimate(values * 5, list("abcd") * 5, Scale(0, 1))
+    copied = estimate(np.tile(values, 5), np.tile(range(4), 5), Scale(0, 1))
     assert copied.ci95 == pytest.approx(independent(values, Scale(0, 1)).ci95)
 
 

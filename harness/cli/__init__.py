@@ -9,13 +9,16 @@ from typing import Any
 import click
 
 from harness.cli.cache import cache
+from harness.cli.calibrate import calibrate
+from harness.cli.compare import compare
 from harness.cli.init import init
 from harness.cli.ls import ls
+from harness.cli.report import plot, report
 from harness.cli.run_eval import run_eval
 from harness.errors import JobError
 from harness.redaction import scrub
 
-REFUSED, INCOMPLETE = 2, 3
+GATE_FAILED, REFUSED, INCOMPLETE = 1, 2, 3
 
 
 class _Harness(click.Group):
@@ -34,7 +37,7 @@ class _Harness(click.Group):
 
 @click.group(
     cls=_Harness,
-    commands=[run_eval, init, ls, cache],
+    commands=[run_eval, compare, report, plot, calibrate, init, ls, cache],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": lambda word: word.replace("-", "_"),

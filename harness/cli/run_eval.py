@@ -14,6 +14,16 @@ import click
     metavar="KEY=VALUE",
     help="Change one key of the job, such as pipeline.context_k=5. May be repeated.",
 )
+@click.option(
+    "--baseline",
+    metavar="DIR",
+    help="The run that max_drop gates compare with; `none` if none yet.",
+)
+@click.option(
+    "--force_baseline",
+    is_flag=True,
+    help="Go on if the baseline has other labels or another judge.",
+)
 @click.option("--dry_run", is_flag=True, help="Check the job and estimate its cost. Sends nothing.")
 @click.option("--no_cache", is_flag=True, help="Neither read nor write the cache of model calls.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
@@ -21,24 +31,35 @@ def run_eval(
     run_config: Path,
     output_dir: Path | None,
     overrides: tuple[str, ...],
+    baseline: str | None,
+    force_baseline: bool,
     dry_run: bool,
     no_cache: bool,
     as_json: bool,
 ) -> None:
     """Run a job and score it.
 
-    Exits with 0 when done, 2 if the job, an input or a credential is wrong, and 3 if the run is
-    incomplete. Running it again repeats no answered call.
+    Exits with 0 when done, 1 if a gate does not hold, 2 if the job, an input or a credential is
+    wrong, and 3 if the run is incomplete. Running it again repeats no answered call.
     """
-    from harness.cli import INCOMPLETE, tables
+    from harness.cli import GATE_FAILED, INCOMPLETE, closing
+    from harness.planning.gates import Baseline
     from harness.run import run_job
 
-    results = run_job(run_config, output_dir, overrides, use_cache=not no_cache, dry_run=dry_run)
+    against = None
+    if baseline:
+        against = Baseline(None if baseline.lower() == "none" else Path(baseline), force_baseline)
+    results = run_job(
+        run_config, output_dir, overrides, baseline=against, use_cache=not no_cache, dry_run=dry_run
+    )
     if as_json:
         click.echo(json.dumps(results, indent=2, ensure_ascii=False))
     else:
-        click.echo(tables.estimate(results) if dry_run else tables.closing(results))
+        click.echo(closing.estimate(results) if dry_run else closing.summary(results))
     if not dry_run and not results["complete"]:
         cause = results["stopped"] or "some scores failed"
         click.echo(f"Incomplete: {cause}\nThe same command retries only what is missing.", err=True)
         raise SystemExit(INCOMPLETE)
+    if broken := sum(not gate["holds"] for gate in results.get("gates", ())):
+        click.echo(f"Gates that do not hold: {broken} of {len(results['gates'])}.", err=True)
+        raise SystemExit(GATE_FAILED)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,12 @@ class Meter:
             self.cache_hits += cached
             self._latencies.append(entry.latency_ms)
             self._weights.append(entry.calls)
+
+    def borrowed(self) -> "Meter":
+        """For another run that needed the same replies, and so paid nothing."""
+        return replace(
+            self, spent=Amount(), cache_hits=len(self._latencies), retries=0, _last=-math.inf
+        )
 
     def record(self) -> dict[str, Any]:
         latency = None

@@ -1,7 +1,8 @@
 """A job file, with its overrides applied, that can say where a wrong value is."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -21,9 +22,13 @@ _MOST_ERRORS = 10
 
 
 class JobFile:
-    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+    """`variant` is one combination of the job's `matrix`: a value for each of its keys."""
+
+    def __init__(
+        self, path: Path, overrides: Sequence[str] = (), variant: Mapping[str, Any] | None = None
+    ) -> None:
         self.path = path
-        self._overridden: list[Keys] = []
+        self._overridden: dict[Keys, str] = {}  # what to call the source of each changed value
         written, self._lines = parse(read_text(path), str(path))
         if not isinstance(written, dict):
             raise JobError(f"{path}: a job holds keys such as `tasks`; `harness init` writes one")
@@ -33,8 +38,14 @@ class JobFile:
             document = forms.gather(written)
             forms.expand_metrics(document)
             for override in overrides:
-                self._override(document, override)
-                forms.expand_metrics(document)
+                name, equals, text = override.partition("=")
+                if not equals:
+                    raise JobError("--set takes KEY=VALUE, such as pipeline.context_k=5")
+                self._override(document, name.strip(), parse(text, f"--set {name}")[0], "--set")
+            if variant:
+                del document["matrix"]
+                for name, value in variant.items():
+                    self._override(document, name, deepcopy(value), f"{path}: matrix:")
             document = with_environment(document)
         except FormError as error:
             raise self.error(*error.args) from None
@@ -86,27 +97,43 @@ class JobFile:
             raise self.error(keys, describe(error)) from error
 
     def _place(self, keys: Keys) -> str:
-        if any(keys[: len(changed)] == changed for changed in self._overridden):
-            return f"--set {'.'.join(keys)}"
+        for changed, source in reversed(self._overridden.items()):
+            if keys[: len(changed)] == changed:
+                return f"{source} {'.'.join(keys)}"
         written = {forms.moved(path): path for path in self._lines} | {p: p for p in self._lines}
         for length in range(len(keys), 0, -1):
             if path := written.get(keys[:length]):
                 return f"{self.path}:{self._lines[path]}: {'.'.join(path + keys[length:])}"
         return f"{self.path}: {'.'.join(keys)}"
 
-    def _override(self, document: dict[str, Any], override: str) -> None:
-        name, equals, text = override.partition("=")
-        keys = forms.moved(tuple(name.strip().split(".")))
-        if not equals or not keys or not all(keys):
-            raise JobError("--set takes KEY=VALUE, such as pipeline.context_k=5")
-        self._overridden.append(keys)
-        for key in keys[:-1]:
-            if document.get(key) is None:
-                document[key] = {}
-            document = document[key]
-            if not isinstance(document, dict):
-                raise JobError(f"--set {name}: '{key}' is a single value or a list, with no keys")
-        document[keys[-1]] = parse(text, f"--set {name}")[0]
+    def _override(self, document: dict[str, Any], name: str, value: Any, source: str) -> None:
+        rest = forms.moved(tuple(name.split(".")))
+        if not rest or not all(rest):
+            raise JobError(f"{source} '{name}' is not a key, such as pipeline.context_k")
+        keys: Keys = ()
+        section = document
+        while True:
+            # The names of gates, prices and the matrix's keys may have dots of their own.
+            known = (n for n in range(len(rest), 0, -1) if ".".join(rest[:n]) in section)
+            length = len(rest) if keys == ("matrix",) else next(known, 1)
+            keys, rest = (*keys, ".".join(rest[:length])), rest[length:]
+            if not rest:
+                break
+            if section.get(keys[-1]) is None:
+                section[keys[-1]] = {}
+            section = section[keys[-1]]
+            if not isinstance(section, dict):
+                raise JobError(
+                    f"{source} {name}: '{keys[-1]}' is a single value or a list, with no keys"
+                )
+        section[keys[-1]] = value
+        self._overridden[keys] = source
+        forms.expand_metrics(document)
+
+    def _as_written(self, keys: Keys) -> Keys:
+        """A gate that is written alone is validated as the first of a list."""
+        listed = any(path[-3:] == ("gates", *keys[3:5]) for path in self._lines)
+        return keys[:4] + keys[5:] if keys[2:3] == ("gates",) and not listed else keys
 
     def _validate(self, model: type[ModelT], values: Any, keys: Keys) -> ModelT:
         try:
@@ -117,6 +144,7 @@ class JobFile:
         messages = []
         for error in errors[:_MOST_ERRORS]:
             inner = tuple(str(key) for key in error["loc"] if key != "[key]")
+            place = self._as_written(keys + inner)
             match error["type"]:
                 case "extra_forbidden":
                     known = _keys_at(model, inner[:-1])
@@ -129,7 +157,7 @@ class JobFile:
                     message = "must hold keys and values"
                 case _:
                     message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            messages.append(str(self.error(keys + inner, message)))
+            messages.append(str(self.error(place, message)))
         raise JobError("\n".join(messages))
 
 

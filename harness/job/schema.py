@@ -21,6 +21,7 @@ from pydantic import (
 Format = Literal[
     "openai", "nim", "azure", "anthropic", "gemini", "mistral", "together", "cohere", "local"
 ]
+_OUTPUT_FILES = ("results.yml", "report.html", "junit.xml", "matrix.yml")
 
 
 def _web_address(url: str) -> str:
@@ -33,13 +34,14 @@ def _web_address(url: str) -> str:
 
 
 def _folder_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .+@=-]{0,99}", name) or name.lower() == "results.yml":
+    if not re.fullmatch(r"\w[\w .+@=-]{0,99}", name) or name.lower() in _OUTPUT_FILES:
         raise ValueError("a task's name becomes a folder: use letters, digits, '_', '-' and '.'")
     return name
 
 
 # YAML reads a key with nothing after it as null.
 _EmptyIfNull = BeforeValidator(lambda value: {} if value is None else value)
+_ListIfOne = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Params = Annotated[dict[str, Any], _EmptyIfNull]
 
 
@@ -132,12 +134,38 @@ class MetricConfig(Section):
     threshold: float | dict[str, float] | None = None
 
 
+class Gate(Section):
+    min: float | None = None
+    max: float | None = None
+    max_drop: NonNegativeFloat | None = None
+    min_scored: float | None = Field(default=None, ge=0, le=1)
+    on_inconclusive: Literal["fail", "pass"] = "fail"
+    slice: dict[str, str | bool | int | float] = Field(default_factory=dict)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        checks = {"min", "max", "max_drop", "min_scored"}
+        return self.model_dump(include=checks, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if not self.limits:
+            raise ValueError("a gate needs min, max, max_drop or min_scored")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
 class Task(Section):
     type: str | None = None
     dataset: DatasetConfig
     metrics: dict[str, MetricConfig] = Field(min_length=1)
     params: Annotated[Judges, _EmptyIfNull] = Field(default_factory=Judges)  # type: ignore[valid-type]
     max_failed: float = Field(default=0, ge=0, le=1)
+    slices: Annotated[list[str], _ListIfOne] = Field(default_factory=list)
+    gates: Annotated[dict[str, Annotated[list[Gate], _ListIfOne]], _EmptyIfNull] = Field(
+        default_factory=dict
+    )
 
     @property
     def judges(self) -> _Judges:
@@ -217,3 +245,6 @@ class Job(Section):
     target: Annotated[Target, _EmptyIfNull] = Field(default_factory=Target)
     budget: Annotated[Budget, _EmptyIfNull] = Field(default_factory=Budget)
     prices: dict[str, Price] = Field(default_factory=dict)
+    matrix: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], _EmptyIfNull] = Field(
+        default_factory=dict
+    )

@@ -7,16 +7,27 @@ from harness import registry
 from harness.errors import JobError
 from harness.gateway.embedder import Embedder
 from harness.gateway.models import Gateway
+from harness.gateway.usage import Meter
+from harness.hashing import digest
 from harness.job.file import JobFile
 from harness.job.schema import RetrieverPipeline
 from harness.planning.plan import Plan
 from harness.protocols import Retriever, RetrieverSetup
 from harness.records import Dataset
 from harness.stages.corpus import Corpus
+from harness.stages.index import Index
 from harness.stages.retrieval import Retrieval, StandIn, warn_of_missing_documents
 
 _KEYS = ("pipeline", "retriever", "pipeline")
 _LEAST_TOP_K = _RETRIEVER_CONTEXT_K = 10
+
+
+class Resources(ExitStack):
+    """What must be closed when the command ends, and the indexes that later variants may share."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.indexes: dict[tuple[bytes, int | None], Index] = {}
 
 
 def plan_retrieval(
@@ -25,7 +36,7 @@ def plan_retrieval(
     config: RetrieverPipeline,
     dataset: Dataset,
     gateway: Gateway,
-    cleanup: ExitStack,
+    cleanup: Resources,
 ) -> None:
     top_k = _top_k(file, plan, config)
     ignore_identical_ids = plan.task.dataset.ignore_identical_ids
@@ -35,21 +46,64 @@ def plan_retrieval(
     if config.reranker_model:
         with file.at(*_KEYS, "reranker_model"):
             reranker = gateway.reranker(config.reranker_model.api_endpoint, plan.name, "reranking")
+    reranking = gateway.meters[-1:] if reranker else []
+    depth, pipelines, meters = config.rerank_depth or top_k, dict[str, str](), list[Meter]()
     setup = RetrieverSetup(
         samples=plan.samples,
-        depth=config.rerank_depth or top_k,
+        depth=depth,
         depth_varies=bool(config.chunking) or ignore_identical_ids,
-        embedders=cache(lambda: _embedders(file, plan, config, gateway)),
+        embedders=cache(lambda: _embedders(file, plan, config, gateway, meters)),
         reranker=reranker,
         dry_run=gateway.traffic.dry_run,
-        save=plan.pipelines.__setitem__,
+        save=pipelines.__setitem__,
     )
+    settings = config.model_dump(exclude={"top_k", "rerank_depth"})
+    name = digest(plan.name, plan.task.dataset.model_dump(), settings)
+    index = cleanup.indexes.get((name, None)) or cleanup.indexes.get((name, depth))
+    borrowed = index is not None
+    if index is None:
+        retriever, corpus = _open(file, plan, config, dataset, setup, cleanup)
+        meters += reranking if retriever.reranks else []
+        index = Index(
+            retriever=StandIn() if setup.dry_run and not retriever.metered else retriever,
+            corpus=corpus,
+            reranks=retriever.reranks,
+            metered=retriever.metered,
+            pipelines=pipelines,
+            meters=meters,
+        )
+        # What a reranking pipeline returns, and what it costs, depends on the depth it was made for.
+        cleanup.indexes[name, depth if index.reranks else None] = index
+    index.users += 1
+    if not index.metered:
+        plan.unmetered.append(f"{plan.name}: retrieval")
+    keeps_all = index.retriever.precomputed and config.top_k is None
+    plan.context_k = plan.context_k or (top_k if plan.launcher.generates else _RETRIEVER_CONTEXT_K)
+    plan.retrieval = Retrieval(
+        index=index,
+        borrowed=borrowed,
+        save=plan.pipelines.update,
+        reranker=None if index.reranks else reranker,
+        top_k=None if keeps_all else top_k,
+        depth=config.rerank_depth if keeps_all else depth,
+        context_k=plan.context_k,
+        ignore_identical_ids=ignore_identical_ids,
+    )
+
+
+def _open(
+    file: JobFile,
+    plan: Plan,
+    config: RetrieverPipeline,
+    dataset: Dataset,
+    setup: RetrieverSetup,
+    cleanup: ExitStack,
+) -> tuple[Retriever, Corpus | None]:
     with file.at(*_KEYS):
         plugin = registry.load("retrievers", config.type)
         retriever: Retriever = plugin(setup, **file.params(plugin, config.params, _KEYS))
     cleanup.callback(retriever.close)
-
-    corpus = None
+    corpus, reranker = None, setup.reranker
     with file.at("tasks", plan.name, "dataset"):
         if dataset.corpus is not None:
             corpus = cleanup.enter_context(closing(Corpus(dataset.corpus, config.chunking)))
@@ -62,22 +116,7 @@ def plan_retrieval(
             blank := next((sample for sample in plan.samples if not sample.query.strip()), None)
         ):
             raise JobError(f"{blank.place}: the query is empty, so it cannot be searched for")
-
-    keeps_all = retriever.precomputed and config.top_k is None
-    plan.context_k = plan.context_k or (top_k if plan.launcher.generates else _RETRIEVER_CONTEXT_K)
-    reranks = retriever.reranks
-    if not retriever.metered:
-        plan.unmetered.append(f"{plan.name}: retrieval")
-        retriever = StandIn() if setup.dry_run else retriever
-    plan.retrieval = Retrieval(
-        retriever=retriever,
-        corpus=corpus,
-        reranker=None if reranks else reranker,
-        top_k=None if keeps_all else top_k,
-        depth=config.rerank_depth if keeps_all else setup.depth,
-        context_k=plan.context_k,
-        ignore_identical_ids=ignore_identical_ids,
-    )
+    return retriever, corpus
 
 
 def _top_k(file: JobFile, plan: Plan, config: RetrieverPipeline) -> int:
@@ -97,7 +136,7 @@ def _top_k(file: JobFile, plan: Plan, config: RetrieverPipeline) -> int:
 
 
 def _embedders(
-    file: JobFile, plan: Plan, config: RetrieverPipeline, gateway: Gateway
+    file: JobFile, plan: Plan, config: RetrieverPipeline, gateway: Gateway, meters: list[Meter]
 ) -> tuple[Embedder, Embedder] | None:
     """For the index and for the queries. A job that names one model uses it for both."""
 
@@ -105,7 +144,9 @@ def _embedders(
         for key in preferred:
             if model := getattr(config, key):
                 with file.at(*_KEYS, key):
-                    return gateway.embedder(model.api_endpoint, plan.name, stage)
+                    made = gateway.embedder(model.api_endpoint, plan.name, stage)
+                meters.append(gateway.meters[-1])
+                return made
         return None
 
     for_index = embedder("indexing", "index_embedding_model", "query_embedding_model")

@@ -7,8 +7,8 @@ import regex
 from harness.job.schema import Chunking
 
 # In scripts without spaces, each character counts as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[{_UNSPACED}][\p{{M}}\p{{P}}]*|[^\s{_UNSPACED}]+")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[{UNSPACED}][\p{{M}}\p{{P}}]*|[^\s{UNSPACED}]+")
 
 
 def windows(text: str, chunking: Chunking) -> Iterator[tuple[int, int]]:

@@ -1,7 +1,7 @@
 """The retrieval stage: index, search, rerank, and look up the text."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,6 +12,7 @@ from harness.protocols import Retriever
 from harness.records import Passage, Sample
 from harness.redaction import scrub
 from harness.stages.corpus import Corpus
+from harness.stages.index import Index
 from harness.stages.pool import for_each
 
 RETRIEVAL_FAILED = "retrieval failed"
@@ -21,17 +22,26 @@ _EVERY_HIT = 2**31
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval:
-    retriever: Retriever
-    corpus: Corpus | None
+    index: Index
+    borrowed: bool  # another variant made the index, and paid for it
+    save: Callable[[dict[str, str]], None]  # takes the pipelines that ran
     reranker: Reranker | None  # None if there is none, or the retriever applies it
     top_k: int | None  # documents to keep
     depth: int | None  # documents to fetch: the reranker's candidates
     context_k: int
     ignore_identical_ids: bool
 
+    @property
+    def retriever(self) -> Retriever:
+        return self.index.retriever
+
+    @property
+    def corpus(self) -> Corpus | None:
+        return self.index.corpus
+
     async def run(self, samples: Sequence[Sample]) -> None:
         try:
-            await self._index()
+            await self.index.build()
             with progress("searching", len(samples)) as advance:
                 for start in range(0, len(samples), _QUERIES_AT_ONCE):
                     batch = samples[start : start + _QUERIES_AT_ONCE]
@@ -42,7 +52,8 @@ class Retrieval:
                 if sample.passages is None and sample.error is None:
                     _fail(sample, error)
         finally:
-            self.retriever.close()
+            self.save(self.index.pipelines)
+            self.index.release()
         if self.reranker:
             await for_each(samples, self._rerank, "reranking")
         for sample in samples:
@@ -50,11 +61,6 @@ class Retrieval:
                 sample.passages = _first_documents(sample.passages, self.top_k)
                 self._fill(sample.passages[: self.context_k])
                 keep_context(sample, self.context_k)
-
-    async def _index(self) -> None:
-        if self.corpus is not None and self.retriever.needs_corpus:
-            with progress("indexing", len(self.corpus)) as advance:
-                await self.retriever.index(_Counted(self.corpus, advance))
 
     async def _search(self, samples: Sequence[Sample]) -> None:
         """Ask for more until there are `depth` documents: chunks and dropped hits take up places."""
@@ -144,21 +150,6 @@ def warn_of_missing_documents(samples: Sequence[Sample], corpus: Corpus) -> None
             f"'{min(missing)}'). They count as missed: the best recall possible is "
             f"{sum(shares) / len(shares):.4f}"
         )
-
-
-class _Counted:
-    """The corpus, moving a progress bar. Each pass over it starts the bar again."""
-
-    def __init__(self, corpus: Corpus, advance: Callable[[int], object]) -> None:
-        self._corpus, self._advance, self._read = corpus, advance, 0
-
-    def __iter__(self) -> Iterator[Passage]:
-        self._advance(-self._read)
-        self._read = 0
-        for passage in self._corpus:
-            yield passage
-            self._read += 1
-            self._advance(1)
 
 
 def _first_documents(passages: list[Passage], count: int | None) -> list[Passage]:

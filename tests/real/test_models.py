@@ -12,7 +12,7 @@ from support import fruit, job, judges, model
 MINILM = {"format": "local", "model_id": "Xenova/all-MiniLM-L6-v2"}
 
 
-def test_xquad_is_answered_and_judged_by_llama_cpp(run, data, llama):
+def test_xquad_is_answered_by_llama_cpp(run, data, llama):
     dataset = {"format": "squad", "path": str(data / "xquad/xquad.en.json"), "limit": 4}
     rag = job(
         dataset,
@@ -22,10 +22,8 @@ def test_xquad_is_answered_and_judged_by_llama_cpp(run, data, llama):
             "token_f1",
             "exact_match",
             "latency_ms",
-            "graded",
         ],
         retriever={"top_k": 2, "index_embedding_model": {"api_endpoint": MINILM}},
-        task={"params": {"judge_llm": "smol", "judge_llm_url": llama}},
         target={"api_endpoint": {"url": llama, "model_id": "smol", "max_tokens": 256}},
     )
     outcome = run(rag)

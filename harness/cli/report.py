@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import click
+
+_folders = click.argument(
+    "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+
+
+@click.command()
+@_folders
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="report.html",
+    show_default=True,
+)
+def report(folders: tuple[Path, ...], output: Path) -> None:
+    """Write one page about one or more runs. The first is the baseline."""
+    from harness.output import write_files
+    from harness.report.page import page
+    from harness.stored import read_run, run_folders
+
+    runs = [read_run(folder) for folder in run_folders(folders)]
+    write_files(output.parent, {output.name: [page(runs)]})
+    click.echo(f"Wrote {output}.")
+
+
+@click.command()
+@_folders
+@click.option(
+    "--metrics", multiple=True, metavar="A,B", help="By default, each metric's first key."
+)
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="plot.png",
+    show_default=True,
+    help="A .png or .svg file.",
+)
+def plot(folders: tuple[Path, ...], metrics: tuple[str, ...], output: Path) -> None:
+    """Plot the scores of one or more runs."""
+    from harness.cli.tables import listed
+    from harness.report.plot import save_plot
+    from harness.stored import read_scores, run_folders
+
+    # As in open-rag-eval, `--metrics a b` lists several; click takes the later ones for folders.
+    names = [it for it in folders[1:] if metrics and not it.exists() and len(it.parts) == 1]
+    runs = [read_scores(it) for it in run_folders([it for it in folders if it not in names])]
+    save_plot(runs, listed([*metrics, *map(str, names)]), output)
+    click.echo(f"Wrote {output}.")

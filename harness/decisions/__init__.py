@@ -1,0 +1,1 @@
+"""From scores to decisions: comparisons, gates, the ranking of a matrix, calibration."""

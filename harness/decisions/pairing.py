@@ -1,0 +1,95 @@
+"""Matches the queries of two runs of a task, and tests one score's difference on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.records import Sample
+from harness.sheet import Column, Mask, Row, Sheet, numbered
+from harness.stats.estimates import Floats, Groups, estimate
+from harness.stats.paired import TIE, Difference, paired
+
+AnySheet = Sheet[Row | Sample]
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One score, on the queries that both runs scored. `rows` are positions in the candidate."""
+
+    column: Column
+    rows: Groups
+    before: Floats
+    after: Floats
+    baseline: float
+    candidate: float
+    difference: Difference
+    lost: int  # queries that only the baseline scored
+
+    @property
+    def gains(self) -> Floats:
+        """For each query, above 0 if the candidate is better."""
+        gains = (self.after - self.before) * self.direction
+        return np.where(np.abs(gains) > TIE, gains, 0)
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.column.scale.higher_is_better else -1
+
+
+class Pairing:
+    """Queries pair by id. The runs of a query are averaged, so they need not be equally many."""
+
+    def __init__(self, baseline: AnySheet, candidate: AnySheet) -> None:
+        self.baseline, self.candidate = baseline, candidate
+        queries = numbered(row.id for sheet in (candidate, baseline) for row in sheet.rows)
+        self._new, self._old = np.split(queries, [len(candidate.rows)])
+        self._count = int(queries.max()) + 1
+        shared, new_rows, old_rows = np.intersect1d(self._new, self._old, return_indices=True)
+        same = np.array(
+            [
+                same_question(baseline.rows[old], candidate.rows[new])
+                for old, new in zip(old_rows.tolist(), new_rows.tolist(), strict=True)
+            ],
+            dtype=np.bool_,
+        )
+        self._queries, self._rows = shared[same], new_rows[same]
+        self.count = len(self._queries)
+        self.clashing_ids = [candidate.rows[row].id for row in new_rows[~same]]
+        self.only_baseline = len(np.unique(self._old)) - len(shared)
+        self.only_candidate = int(self._new.max()) + 1 - len(shared)
+
+    def test(self, column: Column, among: Mask | None = None) -> Paired | None:
+        """None if no query has the score on both sides. `column` and `among` are the candidate's."""
+        if not (old_column := self.baseline.find(column)):
+            return None
+        before = self._by_query(self.baseline.counted(old_column), self._old)
+        after = self._by_query(self.candidate.counted(column), self._new)
+        wanted = ~np.isnan(before) & (True if among is None else among[self._rows])
+        both = wanted & ~np.isnan(after)
+        if not both.any():
+            return None
+        rows, before, after = self._rows[both], before[both], after[both]
+        groups, scale = self.candidate.groups[rows], column.scale
+        old, new = (estimate(it, groups, scale).value or 0.0 for it in (before, after))
+        difference = paired(before, after, groups, scale)
+        lost = int(wanted.sum()) - len(rows)
+        return Paired(column, rows, before, after, old, new, difference, lost)
+
+    def _by_query(self, values: Floats, queries: Groups) -> Floats:
+        known = ~np.isnan(values)
+        sums = np.bincount(queries[known], values[known], self._count)[self._queries]
+        counts = np.bincount(queries[known], minlength=self._count)[self._queries]
+        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+
+
+def same_question(one: Row | Sample, other: Row | Sample) -> bool:
+    """A qrels file has no text, so there the same topic is the one that judges the same documents."""
+    if not one.query or not other.query:
+        return not (one.qrels and other.qrels and one.qrels.keys().isdisjoint(other.qrels))
+    if one.query != other.query:
+        return False
+    return not (one.history or other.history) or _turns(one) == _turns(other)
+
+
+def _turns(row: Row | Sample) -> list[tuple[str, str]]:
+    return [(turn.role, turn.content) for turn in row.history]

@@ -1,0 +1,117 @@
+"""The numbers behind the page's charts. Positions are percentages of a chart's width or height."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.decisions.ranking import uncached
+from harness.metrics import Scale
+from harness.records import Sample
+from harness.sheet import Column, Json, Sheet
+from harness.stats.estimates import estimate
+from harness.stored import Run
+
+_BINS = 10
+_DEPTHS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Iterable[float | None]) -> "Axis":
+        known = [value for value in values if value is not None] or [0]
+        margin = (max(known) - min(known)) / 12 or abs(known[0]) / 10 or 1
+        return cls(min(known) - margin, max(known) + margin)
+
+    @classmethod
+    def of(cls, scale: Scale, scores: Iterable[Json]) -> "Axis":
+        """The score's range if it has one; else from zero to the ends of these figures."""
+        if math.isfinite(scale.high - scale.low) and scale.total != "sum":
+            return cls(scale.low, scale.high)
+        return cls.around(
+            [0, *(end for it in scores for end in it["stats"]["ci95"] or [it["value"]])]
+        )
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+def histogram(column: Column, sheets: Sequence[Sheet[Sample] | None]) -> Json | None:
+    """Each run's counts over the same bins."""
+    columns = [it.scored(own) if it and (own := it.find(column)) else np.empty(0) for it in sheets]
+    columns = [values[~np.isnan(values)] for values in columns]
+    if not len(every := np.concatenate(columns)):
+        return None
+    low = column.scale.low if math.isfinite(column.scale.low) else float(every.min())
+    high = column.scale.high if math.isfinite(column.scale.high) else float(every.max())
+    high = high if high > low else low + 1
+    # Without the nudge, rounding would put 0.3 in the bin that ends there.
+    bins = [np.minimum((it - low) / (high - low) * _BINS + 1e-9, _BINS - 1) for it in columns]
+    counts = [np.bincount(it.astype(int), minlength=_BINS).tolist() for it in bins]
+    edges = np.linspace(low, high, _BINS + 1).tolist()
+    return {"column": column, "edges": edges, "counts": counts, "most": max(map(max, counts))}
+
+
+def recall_curves(sheets: Sequence[Sheet[Sample] | None]) -> Json | None:
+    """Recall of the labelled documents at each depth, on a logarithmic axis."""
+    ranks = [_relevant_ranks(sheet) if sheet else {} for sheet in sheets]
+    deepest = [
+        max((len(sheet.rows[at].ranking) for at in own), default=0) if sheet else 0
+        for sheet, own in zip(sheets, ranks, strict=True)
+    ]
+    if max(deepest) < 2:
+        return None
+    axis, curves = Axis(0, math.log(max(deepest))), []
+    for sheet, own, last in zip(sheets, ranks, deepest, strict=True):
+        points = []
+        for depth in [*(it for it in _DEPTHS if it < last), last] if last else ():
+            recalls = np.array([sum(rank <= depth for rank in it) / len(it) for it in own.values()])
+            groups = sheet.groups[list(own)] if sheet else np.empty(0, np.intp)
+            found = estimate(recalls, groups, Scale(0, 1))
+            x = axis.at(math.log(depth))
+            points.append({"depth": depth, "x": x, "value": found.value, "ci95": found.ci95})
+        curves.append(points)
+    ticks = [it for it in _DEPTHS if axis.at(math.log(it)) < 92] + [max(deepest)]
+    return {"curves": curves, "ticks": [(it, axis.at(math.log(it))) for it in ticks]}
+
+
+def quality_and_cost(task: str, column: Column, runs: Sequence[Run[Sample]]) -> Json | None:
+    """In dollars if every run's cost is known and some are not free; else tokens, else seconds."""
+    points: list[Json] = []
+    for number, run in enumerate(runs):
+        if (sheet := run.sheets.get(task)) and (own := sheet.find(column)):
+            usage = run.results["usage"]
+            spent = uncached(usage, task) | {"seconds": usage["duration_s"]}
+            points.append({"number": number, "run": run.name, **sheet.figure(own), **spent})
+    points = [point for point in points if point["value"] is not None]
+    if len(points) < 2:
+        return None
+    usable = (
+        unit
+        for unit in ("cost_usd", "tokens")
+        if all(it[unit] is not None for it in points) and any(it[unit] for it in points)
+    )
+    unit = next(usable, "seconds")
+    return {
+        "column": column,
+        "unit": unit,
+        "points": points,
+        "x": Axis(0, max(point[unit] for point in points) * 1.1 or 1),
+        "y": Axis.around(end for it in points for end in it["stats"]["ci95"] or [it["value"]]),
+    }
+
+
+def _relevant_ranks(sheet: Sheet[Sample]) -> dict[int, list[float]]:
+    """By sample, the rank of each relevant document; infinite if it was not retrieved."""
+    found = {}
+    for position, sample in enumerate(sheet.rows):
+        relevant = [document for document, grade in sample.qrels.items() if grade > 0]
+        if relevant and sample.passages is not None:
+            ranks = {document: float(rank) for rank, document in enumerate(sample.ranking, 1)}
+            found[position] = [ranks.get(document, math.inf) for document in relevant]
+    return found

@@ -1,0 +1,101 @@
+"""Divides samples by every metadata field, for the page's slices and filters."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.figures import figure, interval
+from harness.records import Sample
+from harness.report.charts import Axis
+from harness.sheet import MOST_SLICES, Column, Json, Sheet, slice_names
+
+_MOST_FIELDS = 30
+_MOST_VALUES = 50
+_MOST_NUMBERS = 12
+_OTHERS = "(all others)"
+
+
+@dataclass(frozen=True)
+class Facet:
+    """A field's values. Numbers with many values go in quartiles, and rare values go together."""
+
+    field: str
+    values: dict[str, int]  # each one's position
+    edges: list[float]
+
+    def of(self, sample: Sample) -> list[int]:
+        names = _names(sample.metadata.get(self.field), self.edges)
+        return list({self.values.get(name, len(self.values) - 1) for name in names})
+
+
+def facets(samples: Sequence[Sample], named: Sequence[str]) -> list[Facet]:
+    """The task's own `slices` come first."""
+    found = []
+    for field in dict.fromkeys([*named, *(name for it in samples for name in it.metadata)]):
+        values = [sample.metadata.get(field) for sample in samples]
+        numbers = [float(it) for it in values if isinstance(it, int | float) and abs(it) < math.inf]
+        edges = []
+        if len(set(numbers)) > _MOST_NUMBERS and field not in named:
+            edges = np.unique(
+                np.quantile(numbers, (0, 0.25, 0.5, 0.75, 1), method="lower")
+            ).tolist()
+        counts = Counter(name for value in values for name in _names(value, edges))
+        if len(counts) < 2 or (len(counts) > _MOST_NUMBERS and max(counts.values()) == 1):
+            continue  # it divides nothing, or is an id
+        kept = [
+            name for name, _ in counts.most_common(MOST_SLICES if field in named else _MOST_VALUES)
+        ]
+        kept = [*sorted(kept, key=_natural), *[_OTHERS] * (len(kept) < len(counts))]
+        found.append(Facet(field, {name: at for at, name in enumerate(kept)}, edges))
+        if len(found) == _MOST_FIELDS:
+            break
+    return found
+
+
+def sliced(facet: Facet, columns: Sequence[Column], sheets: Sequence[Sheet[Sample] | None]) -> Json:
+    """`figures[column][run][value]`, ready to show."""
+    masks = []
+    for sheet in sheets:
+        masks.append(np.zeros((len(facet.values), len(sheet.rows) if sheet else 0), np.bool_))
+        for position, sample in enumerate(sheet.rows if sheet else ()):
+            masks[-1][facet.of(sample), position] = True
+    figures = []
+    for column in columns:
+        scores = [
+            [sheet.figure(own, among) for among in own_masks]
+            if sheet and (own := sheet.find(column))
+            else []
+            for sheet, own_masks in zip(sheets, masks, strict=True)
+        ]
+        axis = Axis.of(column.scale, (score for run in scores for score in run))
+        figures.append([[_shown(score, axis) for score in run] for run in scores])
+    return {"field": facet.field, "values": list(facet.values), "figures": figures}
+
+
+def _shown(score: Json, axis: Axis) -> Json | None:
+    value, ends = score["value"], score["stats"]["ci95"]
+    if value is None:
+        return None
+    return {
+        "value": figure(value),
+        "interval": interval(ends),
+        "scored": score["stats"]["scored"],
+        "at": [axis.at(it) for it in (value, *(ends or (value, value)))],
+    }
+
+
+def _names(value: object, edges: list[float]) -> list[str]:
+    if edges[1:] and isinstance(value, int | float) and abs(value) < math.inf:
+        upper = int(np.clip(np.searchsorted(edges, value), 1, len(edges) - 1))
+        return [f"{edges[upper - 1]:g} {'≤' if upper == 1 else '<'} x ≤ {edges[upper]:g}"]
+    return [name[:200] for name in slice_names(value)]
+
+
+def _natural(name: str) -> tuple[float, str]:
+    try:
+        return float(name.split()[0]), name
+    except (ValueError, IndexError):
+        return math.inf, name

@@ -1,0 +1,1 @@
+"""Intervals and tests. Pure functions of arrays: nothing here knows about runs or files."""
