@@ -21,14 +21,16 @@ def bundled(name: str) -> Path:
 
 
 class Prompt:
-    def __init__(self, path: Path, variables: Collection[str]) -> None:
+    """A template, which is refused if `variables` are given and it uses any other."""
+
+    def __init__(self, path: Path, variables: Collection[str] | None = None) -> None:
         self._path, self.source = path, read_text(path)
         try:
             self.uses = meta.find_undeclared_variables(_JINJA.parse(self.source))
             self._template = _JINJA.from_string(self.source)
         except TemplateSyntaxError as error:
             raise JobError(f"{path}:{error.lineno}: {error.message}") from None
-        if unknown := self.uses - set(variables):
+        if variables is not None and (unknown := self.uses - set(variables)):
             raise JobError(
                 f"{path}: '{min(unknown)}' is not a variable; there are {', '.join(variables)}"
             )

@@ -52,7 +52,11 @@ def outline(schema: Json) -> str:
     if "items" in schema:
         return f"[{outline(schema['items'])}, ...]"
     if "properties" in schema:
-        fields = (f'"{name}": {outline(field)}' for name, field in schema["properties"].items())
+        fields, previous = [], None
+        for name, field in schema["properties"].items():
+            repeated = field == previous and "properties" in field
+            fields.append(f'"{name}": {"{...}" if repeated else outline(field)}')
+            previous = field
         return "{" + ", ".join(fields) + "}"
     return str(schema.get("type", "any"))
 

@@ -1,10 +1,16 @@
-"""An answer's own words, apart from its citation marks."""
+"""An answer's own words, and its citation marks."""
 
 import re
 
 from harness import Sample
 
-_CITATION = re.compile(r"\s*\[\d+(?:\s*,\s*\d+)*\]")
+# [1], [1, 2], [1-3] or 【1】, perhaps as a Markdown link.
+_MARK = r"[\[【](\d{1,6}(?:\s*[,，、;–-]\s*\d{1,6})*)[\]】](?:\(https?://[^)\s]*\))?"
+_CITATION = re.compile(rf"(?<!\s)\s*{_MARK}")
+_GROUP = re.compile(rf"{_MARK}(?:[\s,，、;]*{_MARK})*")
+_NUMBERS = re.compile(r"(\d+)(?:\s*[–-]\s*(\d+))?")
+_LEFT_OF_LAST_SENTENCE = re.compile(r"\A(?:[\s,;:!?)，、；：。！？）؟।]|\.(?!\w))+")
+_LONGEST_RANGE = 100
 
 
 def uncited(sample: Sample) -> str:
@@ -14,3 +20,31 @@ def uncited(sample: Sample) -> str:
         return mark[0] if any(mark[0].strip() in it for it in sample.references) else ""
 
     return _CITATION.sub(kept, sample.answer or "")
+
+
+def cited_parts(answer: str) -> list[tuple[str, list[int]]]:
+    """Each stretch of the answer up to a group of marks, with the numbers in that group.
+
+    What follows the last group cites nothing. Marks with no words before them join the part
+    before, or at the start of the answer the part after.
+    """
+    parts: list[tuple[str, list[int]]] = []
+    start, leading = 0, list[int]()
+    for group in [*_GROUP.finditer(answer), None]:
+        text = answer[start : group.start() if group else None]
+        numbers = _numbers(group[0]) if group else []
+        if any(map(str.isalnum, text)):
+            parts.append((_LEFT_OF_LAST_SENTENCE.sub("", text).rstrip(), leading + numbers))
+            leading = []
+        else:
+            (parts[-1][1] if parts else leading).extend(numbers)
+        start = group.end() if group else start
+    return [(text, list(dict.fromkeys(numbers))) for text, numbers in parts]
+
+
+def _numbers(group: str) -> list[int]:
+    numbers: list[int] = []
+    for first, last in _NUMBERS.findall(",".join(re.findall(_MARK, group))):
+        low, high = int(first), int(last or first)
+        numbers += range(low, high + 1) if 0 <= high - low <= _LONGEST_RANGE else (low, high)
+    return numbers
