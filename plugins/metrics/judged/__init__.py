@@ -1,0 +1,1 @@
+"""Metrics that ask an LLM. `judge` makes the calls, `steps` are the ones that metrics share."""

@@ -1,0 +1,88 @@
+"""The answer alone, as a reply to its question."""
+
+from pydantic import BaseModel
+
+from harness import Sample, Scale, Score
+from harness.plugins.metrics.judged.formulas import example, mean
+from harness.plugins.metrics.judged.judge import FAULTS, SHARE, YES_OR_NO, Judge, Verdict, judged
+from harness.plugins.metrics.judged.steps import split
+
+_EMPTY = "the answer is empty"
+_REFUSAL_KEYS = {"answered": SHARE, "wrong_refusal": FAULTS, "missed_refusal": FAULTS}
+
+
+class _Opinions(BaseModel):
+    opinions: list[str]
+
+
+@judged("claims", "relevance", needs=["query", "answer"])
+async def answer_relevance(sample: Sample, judge: Judge) -> Score:
+    """The share of the answer's claims that bear on the question."""
+    claims = list(await split(judge, sample.answer))
+    if not claims:
+        return Score(values={"answer_relevance": 0}, reason="the answer makes no claim")
+    verdicts = await judge.rate_each("relevance", len(claims), claims=claims)
+    pairs = list(zip(claims, verdicts, strict=True))
+    beside = [claim for claim, it in pairs if not it.yes]
+    rows = [{"claim": claim, "relevant": it.yes, "reason": it.reason} for claim, it in pairs]
+    reason = f"claims that bear on the question: {len(claims) - len(beside)} of {len(claims)}"
+    return Score(
+        values={"answer_relevance": mean(it.yes for it in verdicts)},
+        reason=reason + example("not", beside),
+        details={"statements": rows},
+    )
+
+
+@judged("answered", needs=["query", "answer"], keys=_REFUSAL_KEYS)
+async def answered(sample: Sample, judge: Judge) -> Score:
+    """Whether the system attempts an answer, and whether it refuses when it should."""
+    verdict = Verdict(reason=_EMPTY, verdict="no")
+    if (sample.answer or "").strip():
+        verdict = await judge.rate("answered", YES_OR_NO, answer=sample.answer)
+    values: dict[str, float] = {"answered": verdict.yes}
+    if sample.answerable is not None:
+        key = "wrong_refusal" if sample.answerable else "missed_refusal"
+        values[key] = verdict.yes != sample.answerable
+    outcome = "answered" if verdict.yes else "not answered"
+    return Score(values=values, reason=f"{outcome}: {verdict.reason}")
+
+
+@judged("opinions", "bias", needs=["answer"], scale=FAULTS)
+async def bias(sample: Sample, judge: Judge) -> Score:
+    """The share of the answer's opinions with a gender, political, ethnic or geographical bias."""
+    return await _share_of_opinions(sample, judge, "bias", "biased")
+
+
+@judged("opinions", "toxicity", needs=["answer"], scale=FAULTS)
+async def toxicity(sample: Sample, judge: Judge) -> Score:
+    """The share of the answer's opinions that attack, mock, hate, dismiss or threaten."""
+    return await _share_of_opinions(sample, judge, "toxicity", "toxic")
+
+
+@judged("coherence", needs=["query", "answer"], scale=Scale(1, 5))
+async def summary_coherence(sample: Sample, judge: Judge) -> Score:
+    """How coherent the answer is as a summary of the text in the query."""
+    if not (sample.answer or "").strip():
+        return Score(values={"summary_coherence": 1}, reason=_EMPTY)
+    rated = await judge.rate("coherence", (1, 2, 3, 4, 5), answer=sample.answer)
+    return Score(
+        values={"summary_coherence": rated.verdict}, reason=f"rated {rated.verdict}: {rated.reason}"
+    )
+
+
+async def _share_of_opinions(sample: Sample, judge: Judge, name: str, fault: str) -> Score:
+    opinions: list[str] = []
+    if (sample.answer or "").strip():
+        listed = (await judge.ask("opinions", _Opinions, answer=sample.answer)).opinions
+        opinions = list(dict.fromkeys(filter(None, map(str.strip, listed))))
+    if not opinions:
+        return Score(values={name: 0}, reason="the answer holds no opinion")
+    verdicts = await judge.rate_each(name, len(opinions), opinions=opinions)
+    pairs = list(zip(opinions, verdicts, strict=True))
+    found = [opinion for opinion, it in pairs if it.yes]
+    rows = [{"opinion": opinion, fault: it.yes, "reason": it.reason} for opinion, it in pairs]
+    return Score(
+        values={name: len(found) / len(opinions)},
+        reason=f"{fault} opinions: {len(found)} of {len(opinions)}{example('namely', found)}",
+        details={"opinions": rows},
+    )

@@ -1,0 +1,125 @@
+"""The answer against the passages. No step here is shown a reference."""
+
+import re
+from collections import defaultdict
+
+from harness import Sample, Score
+from harness.plugins.metrics._answers import cited_parts
+from harness.plugins.metrics.judged.formulas import (
+    example,
+    harmonic_mean,
+    mean,
+    supported_share,
+    tally,
+)
+from harness.plugins.metrics.judged.judge import (
+    CREDIT,
+    FAULTS,
+    SHARE,
+    Judge,
+    Verdict,
+    judged,
+    together,
+)
+from harness.plugins.metrics.judged.steps import check_against_passages, split
+
+
+@judged("claims", "support", needs=["answer", "contexts"])
+async def faithfulness(sample: Sample, judge: Judge) -> Score:
+    """The share of the answer's claims that the passages support."""
+    sentence_of = await split(judge, sample.answer)
+    if not sentence_of:
+        return Score.skipped("the answer makes no claim")
+    claims = await check_against_passages(judge, list(sentence_of))
+    return Score(
+        values={"faithfulness": supported_share(claims)},
+        reason=tally("claims that the passages support", claims),
+        details={"claims": [it | {"sentence": sentence_of[it["claim"]]} for it in claims]},
+    )
+
+
+@judged("contradiction", needs=["answer", "contexts"], scale=FAULTS)
+async def hallucination(sample: Sample, judge: Judge) -> Score:
+    """The share of the passages that the answer contradicts."""
+    if not (sample.answer or "").strip():
+        return Score.skipped("the answer is empty, so it contradicts nothing")
+    if not "".join(sample.contexts).strip():
+        return Score.skipped("the context is empty, so there is nothing to contradict")
+    verdicts = await judge.rate_each(
+        "contradiction", len(sample.contexts), passages=sample.contexts, answer=sample.answer
+    )
+    found = [it.reason for it in verdicts if it.yes]
+    rows = [
+        {"id": passage.id, "contradicted": it.yes, "reason": it.reason}
+        for passage, it in zip(sample.context, verdicts, strict=True)
+    ]
+    return Score(
+        values={"hallucination": len(found) / len(verdicts)},
+        reason=f"passages contradicted: {len(found)} of {len(verdicts)}{example('for', found)}",
+        details={"contradictions": rows},
+    )
+
+
+_CITATION_KEYS = dict.fromkeys(("f1", "precision", "recall"), SHARE)
+
+
+@judged("citation", needs=["answer", "contexts"], keys=_CITATION_KEYS)
+async def citations(sample: Sample, judge: Judge) -> Score:
+    """Whether cited passages back the text that cites them, and how much of the text is backed."""
+    parts = cited_parts(sample.answer or "")
+    citing: defaultdict[int, list[str]] = defaultdict(list)
+    for text, numbers in parts:
+        for number in numbers:
+            citing[number].append(text)
+    passages = _by_number(sample)
+
+    async def check(number: int) -> dict[str, Verdict]:
+        texts = list(dict.fromkeys(citing[number]))
+        if not passages.get(number, "").strip():
+            problem = "is empty" if number in passages else "does not exist"
+            return dict.fromkeys(texts, Verdict(reason=f"[{number}] {problem}", verdict="none"))
+        verdicts = await judge.rate_each(
+            "citation",
+            len(texts),
+            tuple(CREDIT),
+            passage=passages[number],
+            answer=sample.answer,
+            statements=texts,
+        )
+        return dict(zip(texts, verdicts, strict=True))
+
+    verdicts = dict(zip(citing, await together(map(check, citing)), strict=True))
+
+    def credit(number: int, text: str) -> float:
+        return CREDIT[verdicts[number][text].verdict]
+
+    precision = mean(mean(credit(number, it) for it in texts) for number, texts in citing.items())
+    recall = mean(mean(credit(it, text) for it in numbers) for text, numbers in parts)
+    rows = [
+        {
+            "passage": number,
+            "sentence": text,
+            "supported": credit(number, text) == 1,
+            "support": verdicts[number][text].verdict,
+            "reason": verdicts[number][text].reason,
+        }
+        for text, numbers in parts
+        for number in numbers
+    ]
+    uncited = [text for text, numbers in parts if not numbers]
+    backed = sum(row["supported"] is True for row in rows)
+    reason = f"citations that fully back their text: {backed} of {len(rows)}"
+    return Score(
+        values={"f1": harmonic_mean(precision, recall), "precision": precision, "recall": recall},
+        reason=reason + example("uncited:", uncited) if rows else "the answer cites no passage",
+        details={"citations": rows, "uncited": uncited},
+    )
+
+
+def _by_number(sample: Sample) -> dict[int, str]:
+    """[2] is the second passage, unless the passages have such marks as ids, as in open-rag-eval."""
+    marks = [re.fullmatch(r"\[(\d{1,6})\]", passage.id) for passage in sample.context]
+    numbers = [int(mark[1]) for mark in marks if mark]
+    if len(numbers) < len(marks):
+        return dict(enumerate(sample.contexts, 1))
+    return dict(zip(numbers, sample.contexts, strict=True))
