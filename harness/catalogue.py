@@ -8,7 +8,7 @@ from typing import Any
 from harness import registry
 from harness.errors import describe
 from harness.job.forms import FAMILIES
-from harness.metrics import Metric
+from harness.metrics import Metric, Scale
 
 Json = dict[str, Any]
 
@@ -44,20 +44,31 @@ def _metrics(name: str, plugin: Any) -> Iterator[Json]:
         choice = schema["properties"]["metric"]
         for member in choice.get("enum") or choice["examples"]:
             yield _metric(prefix + member, plugin(metric=member))
-    elif schema.get("required"):
-        yield from _plain(name, plugin)
+        return
+    # A metric that cannot be made without params is described as their examples make it.
+    examples = {
+        key: schema["properties"][key].get("examples") for key in schema.get("required", ())
+    }
+    if all(examples.values()):
+        yield _metric(name, plugin(**{key: values[0] for key, values in examples.items()}))
     else:
-        yield _metric(name, plugin())
+        yield from _plain(name, plugin)
 
 
 def _metric(name: str, metric: Metric) -> Json:
-    scale = next(iter(metric.keys.values()), metric.scale)
-    if math.isfinite(scale.high):
-        extent = f"{scale.low:g} to {scale.high:g}"
-    else:
-        extent = "any" if math.isinf(scale.low) else f"{scale.low:g} or more"
+    ranges = {key: _range(scale) for key, scale in (metric.keys or {name: metric.scale}).items()}
     return next(_plain(name, metric.function)) | {
         "needs": metric.fields + metric.models,
-        "keys": list(metric.keys) or [name],
-        "range": extent if scale.higher_is_better else f"{extent}, lower is better",
+        "keys": list(ranges),
+        "range": next(iter(ranges.values())),
+        "ranges": ranges,
     }
+
+
+def _range(scale: Scale) -> str:
+    if math.isfinite(scale.high):
+        low = f"{scale.low:g} to" if math.isfinite(scale.low) else "up to"
+        extent = f"{low} {scale.high:g}"
+    else:
+        extent = "any" if math.isinf(scale.low) else f"{scale.low:g} or more"
+    return extent if scale.higher_is_better else f"{extent}, lower is better"
