@@ -1,0 +1,121 @@
+"""How well a judge agrees with human labels, through our metrics and through ragas's.
+
+RAGTruth's answers are labelled faithful or not (Niu et al. 2024), and NovelEval's passages are
+graded 0 to 2 (Sun et al. 2023). The key is found as for any job's judge. Calls go to your own
+cache, so running the command again pays only for what is new.
+"""
+
+import argparse
+import json
+import math
+import os
+
+import numpy as np
+from common import SHARED, Json, Workspace, show
+from scipy.stats import rankdata
+
+# The file, our metric with its key, and ragas's.
+CONTESTS = {
+    "ragtruth": (
+        "ragtruth/qa.jsonl",
+        ("faithfulness", "faithfulness"),
+        ("rag_faithfulness", "faithfulness"),
+    ),
+    "noveleval": (
+        "noveleval/noveleval.jsonl",
+        ("umbrela", "mean_grade"),
+        ("rag_context_relevance", "context_relevance"),
+    ),
+}
+RESAMPLES = 1000
+
+
+def as_sample(row: Json) -> Json:
+    """Without its label, which no judge may see."""
+    passages = [{"id": str(n), "text": text} for n, text in enumerate(row["contexts"], 1)]
+    given = {key: row[key] for key in ("id", "group", "answer")}
+    return given | {"query": row["question"], "passages": passages}
+
+
+def judge(
+    rows: list[Json], metric: str, key: str, options: argparse.Namespace
+) -> tuple[Json, Json]:
+    """The value of each sample that was scored, and what the scoring took."""
+    params = {"judge_llm": options.model, "judge_llm_url": options.url}
+    dataset = {"format": "samples", "path": "labelled.jsonl", "limit": options.limit}
+    space = Workspace({"tasks": {"t": {"dataset": dataset, "metrics": [metric], "params": params}}})
+    space.env = dict(os.environ)
+    space.command += [f"--set=tasks.t.params.{it}" for it in options.set]
+    (space.folder / "labelled.jsonl").write_text(
+        "\n".join(json.dumps(as_sample(it)) for it in rows)
+    )
+    cost = space.run(*["--dry_run"] * options.dry_run)[1]["usage"]["total"]["uncached"]
+    if options.dry_run:
+        return {}, cost
+    with (space.folder / "out/t/samples.jsonl").open(encoding="utf-8") as lines:
+        scores = {it["id"]: it["scores"][metric] for it in map(json.loads, lines)}
+    statuses = [it["status"] for it in scores.values()]
+    counts = {status: statuses.count(status) for status in ("scored", "skipped", "failed")}
+    return {id: it["values"][key] for id, it in scores.items() if it["values"]}, counts | cost
+
+
+def auroc(labels: np.ndarray, values: np.ndarray) -> float:
+    """The chance that a sample labelled above 0 outscores one labelled 0; a tie counts half."""
+    good, bad = int((labels > 0).sum()), int((labels == 0).sum())
+    wins = rankdata(values)[labels > 0].sum() - good * (good + 1) / 2
+    return float(wins) / (good * bad) if good and bad else math.nan
+
+
+def spearman(labels: np.ndarray, values: np.ndarray) -> float:
+    varied = len(set(labels)) > 1 and len(set(values)) > 1
+    return float(np.corrcoef(rankdata(labels), rankdata(values))[0, 1]) if varied else math.nan
+
+
+def agreement(rows: list[Json], ours: Json, theirs: Json) -> Json:
+    """On the samples that both scored, with intervals from resampling whole questions."""
+    both = [it for it in rows if it["id"] in ours and it["id"] in theirs]
+    figures: Json = {"scored_by_both": len(both)}
+    if not both:
+        return figures
+    table = np.array([[it["label"], ours[it["id"]], theirs[it["id"]]] for it in both])
+    names = np.array([it["group"] for it in both])
+    groups = [table[names == name] for name in np.unique(names)]
+    draws = np.random.default_rng(0).integers(len(groups), size=(RESAMPLES, len(groups)))
+    tables = [table, *(np.concatenate([groups[n] for n in draw]) for draw in draws)]
+    for measure in (auroc, spearman):
+        a, b = np.array([[measure(it[:, 0], it[:, n]) for it in tables] for n in (1, 2)])
+        figures[measure.__name__] = {
+            name: with_interval(it[0], it[1:], len(groups))
+            for name, it in (("harness", a), ("ragas", b), ("difference", a - b))
+        }
+    return figures
+
+
+def with_interval(value: float, resampled: np.ndarray, groups: int) -> Json | None:
+    if math.isnan(value):
+        return None
+    ends = np.nanquantile(resampled, [0.025, 0.975]).round(3).tolist()
+    return {"value": round(value, 3), "ci95": ends if groups > 1 else None}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("url", help="the judge's endpoint, such as http://localhost:8000/v1")
+    add("model")
+    add("--data", choices=CONTESTS, help="one of the two sets; by default both")
+    add("--limit", type=int, help="about this many samples of each set, in whole questions")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="judge_max_workers=8, ...")
+    add("--dry_run", action="store_true", help="estimate the calls, tokens and cost; send nothing")
+    options = parser.parse_args()
+    for name in [options.data] if options.data else CONTESTS:
+        file, *metrics = CONTESTS[name]
+        with (SHARED / "data" / file).open(encoding="utf-8") as lines:
+            rows = [json.loads(line) for line in lines]
+        (ours, our_cost), (theirs, their_cost) = (judge(rows, *it, options) for it in metrics)
+        figures = {} if options.dry_run else agreement(rows, ours, theirs)
+        show(data=name, **figures, harness=our_cost, ragas=their_cost)
+
+
+if __name__ == "__main__":
+    main()

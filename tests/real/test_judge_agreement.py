@@ -1,0 +1,45 @@
+"""The command that measures a judge against human labels."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from scripted_judge import each, step_of, tagged, verdict
+from support import says
+
+COMMAND = Path(__file__).parents[2] / "benchmarks/judge_agreement.py"
+NOVELEVAL = "noveleval/noveleval.jsonl"
+
+
+def test_a_judge_that_knows_the_labels_agrees_with_them(server, data):
+    """It knows them for our prompts only, and answers ragas's at random."""
+
+    def rows(file):
+        return map(json.loads, (data / file).read_bytes().splitlines())
+
+    grades = {(it["question"], it["contexts"][0]): it["label"] for it in rows(NOVELEVAL)}
+    faithful = {"".join(it["answer"].split()): it["label"] for it in rows("ragtruth/qa.jsonl")}
+
+    def oracle(call):
+        match step_of(call):
+            case "grade":
+                return says(
+                    verdict(grades[tagged(call, "question")[0], tagged(call, "passage")[0]])
+                )
+            case "claims":
+                parts = tagged(call, "sentence")
+                return says(each([[str(faithful["".join("".join(parts).split())])]] * len(parts)))
+            case "support":
+                return says(each([verdict("yes" if tagged(call, "claim") == ["1"] else "no")]))
+        return None
+
+    server.script = oracle
+    arguments = [sys.executable, COMMAND, server.url, "sim", "--limit", "40"]
+    output = subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
+    figures = [json.loads(line) for line in output.splitlines()]
+    assert [it["data"] for it in figures] == ["ragtruth", "noveleval"]
+    for it in figures:
+        assert it["scored_by_both"] >= 40
+        assert it["auroc"]["harness"]["value"] == it["spearman"]["harness"]["value"] == 1
+        assert 0.2 < it["auroc"]["ragas"]["value"] < 0.8
