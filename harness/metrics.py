@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ FIELDS: dict[str, Callable[[Sample], bool]] = {
     "usage": lambda sample: sample.usage is not None,
 }
 MODELS = ("judge", "embedder")
+Compare = Callable[[Sequence[tuple[str, str]]], Awaitable[list[dict[str, float]]]]
 Scope = Literal["sample", "batch", "runs"]
 Total = Literal["mean", "sum", "geometric", "p50", "p95"]
 
@@ -55,6 +56,8 @@ class Metric:
     depth: int | None = None
     definition: object = None
     prepare: Callable[[], object] | None = None
+    tolerates: tuple[str, ...] = ()
+    compare: Mapping[str, Any] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -78,6 +81,8 @@ def metric(
     depth: int | None = None,
     definition: object = None,
     prepare: Callable[[], object] | None = None,
+    tolerates: Iterable[str] = (),
+    compare: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[..., Any]], Metric]:
     """Declare a metric: a function, sync or async, from a sample to a number, a dict or a `Score`.
 
@@ -92,11 +97,23 @@ def metric(
     depth: the deepest rank that is read; a job that retrieves fewer documents is refused.
     definition: whatever else decides the scores, such as prompts; it is hashed into the results.
     prepare: called once before any model is, to load or check what the metric relies on.
+    tolerates: those of `needs` that a single sample may lack and still be scored.
+    compare: a local model that scores pairs of texts: its `kind` (`entailment` or `bert_score`),
+        `model_id` and other settings. The function gets it as the async parameter `compare`.
     """
     needed = tuple(needs)
     for name in needed:
         if name not in (*FIELDS, *MODELS):
             raise ValueError(f"a metric cannot need '{name}'; {suggestion(name, FIELDS)}")
     return lambda function: Metric(
-        function, needed, keys or {}, scale or Scale(), scope, depth, definition, prepare
+        function,
+        needed,
+        keys or {},
+        scale or Scale(),
+        scope,
+        depth,
+        definition,
+        prepare,
+        tuple(tolerates),
+        compare,
     )

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import job, judges, questions, samples_file
+from support import fruit, job, judges, questions, samples_file
 
 from harness import Passage, Sample
+from harness.gateway import torch_model
 from harness.job.schema import Chunking
 from harness.plugins.metrics.evidence import evidence_recall
 from harness.plugins.metrics.matching import exact_match, token_f1
@@ -98,3 +99,88 @@ def test_a_plugin_that_cannot_be_imported_stops_only_a_job_that_names_it(run, re
     assert not server.calls
     assert not Path("out").exists()
     assert run(job(questions(1), ["answer_length"])).value("answer_length") == 2
+
+
+def test_a_threshold_gives_each_sample_a_pass_and_the_task_a_pass_rate(run):
+    answers = ["red green", "red blue", "blue", None]  # F1 is 1, 0.5 and 0
+    dataset = samples_file([{"answer": it, "references": ["red green"]} for it in answers])
+    metrics = {
+        "token_f1": {"threshold": 0.5},
+        "strict": {"type": "token_f1", "threshold": 0.51, "unscored": "worst"},
+        "rouge": {"threshold": {"rouge1": 0.5, "rouge2": 0.5}},
+    }
+    outcome = run(job(dataset, metrics))
+    assert outcome.score("token_f1", "pass").items() >= {"value": 2 / 3, "skipped": 1}.items()
+    assert [outcome.value(it, "pass") for it in ("strict", "rouge")] == [1 / 4, 1 / 3]
+    assert outcome.value("token_f1") == 0.5
+    keys = outcome.results["tasks"]["t"]["metrics"]["rouge"]["keys"]
+    assert list(keys) == ["rougeL", "rouge1", "rouge2", "rougeLsum", "pass"]
+    assert keys["pass"] == {"range": [0, 1], "higher_is_better": True, "total": "mean"}
+    reason = outcome.samples()[1]["scores"]["rouge"]["reason"]
+    assert reason.endswith("; rouge2 is below the threshold of 0.5")
+
+
+def test_a_threshold_respects_the_direction_and_changes_the_hash(run):
+    dataset = samples_file([{"latency_ms": it} for it in (100, 200, 201, 900)])
+    hashes = set()
+    for threshold, rate in ((200, 0.5), (0, 0), (None, None)):
+        outcome = run(job(dataset, {"latency_ms": {"threshold": threshold}}))
+        hashes.add(outcome.results["tasks"]["t"]["metrics"]["latency_ms"]["hash"])
+        assert rate is None or outcome.value("latency_ms", "pass") == rate
+    assert len(hashes) == 3
+
+
+def test_a_bare_threshold_is_about_the_first_value_if_no_key_is_declared(run):
+    dataset = samples_file([{"metadata": {"value": {"b": 0.1 + 0.7, "a": 0}}}])
+    assert run(job(dataset, {"returns": {"threshold": 0.8}})).value("returns", "pass") == 1
+
+
+@pytest.mark.parametrize(
+    ("threshold", "message"),
+    [(70, "runs from 0 to 1"), ({"rouge_1": 0.5}, "did you mean 'rouge1'?"), ({}, "a number")],
+)
+def test_a_wrong_threshold_is_refused(refused, threshold, message):
+    assert message in refused(job(questions(1), {"rouge": {"threshold": threshold}}))
+
+
+@pytest.fixture
+def no_torch(monkeypatch):
+    monkeypatch.setattr(torch_model, "_LIBRARIES", ("not_installed",))
+
+
+def test_all_takes_what_the_task_allows_and_says_what_it_left_out(run, no_torch):
+    outcome = run(job(questions(2), ["all", "answer_length", {"rouge": {"threshold": 1}}]))
+    taken = list(outcome.results["tasks"]["t"]["metrics"])
+    assert taken == ["answer_length", "rouge", "bleu", "exact_match", "token_f1"]
+    assert outcome.value("rouge", "pass") == 0
+    notes = "\n".join(outcome.results["notes"])
+    assert "bert_score: needs the torch extra" in notes
+    assert "semantic_similarity: needs judge_embeddings" in notes
+    assert "consistency: needs several runs" in notes
+
+
+def test_all_follows_the_pipeline_and_the_models(run, server, no_torch):
+    rag = job(
+        fruit(),
+        "all",
+        retriever={"type": "bm25", "top_k": 2},
+        pipeline={"repeat": 2, "generator": {"type": "extractive"}},
+    )
+    outcome = run(rag)
+    assert outcome.value("retriever_recall_2") == outcome.value("consistency") == 1
+    taken = run(job(questions(1), "all", task=judges(server))).results["tasks"]["t"]["metrics"]
+    assert "semantic_similarity" in taken
+    assert not [name for name in taken if name.startswith("rag") or name == "graded"]
+
+
+def test_all_is_refused_with_settings_or_with_nothing_to_score(refused, no_torch):
+    assert "takes no settings" in refused(job(questions(1), {"all": {"threshold": 0.5}}))
+    assert "no metric applies" in refused(job(samples_file([{"query": "why?"}]), "all"))
+
+
+def test_without_the_torch_extra_the_message_says_how_to_install_it(refused, no_torch):
+    local = {"api_endpoint": {"format": "local", "model_id": "m", "backend": "torch"}}
+    install = "pip install 'rag-harness[torch]'"
+    assert install in refused(job(questions(1), ["bert_score"]))
+    for key in ("reranker_model", "index_embedding_model"):
+        assert install in refused(job(fruit(), ["retriever_P_1"], retriever={key: local}))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from harness.gateway import imitation
 from harness.gateway.batches import Batches, Texts
 from harness.gateway.connection import Connection, Request
+from harness.gateway.local import LocalCalls
 from harness.gateway.providers import Address
 from harness.gateway.traffic import Outcomes, Traffic, replies
 from harness.gateway.usage import Meter
@@ -55,6 +56,18 @@ class Embedder(ABC):
 
     @abstractmethod
     async def _fetch(self, texts: Texts, role: Role) -> Outcomes: ...
+
+
+class LocalEmbedder(Embedder):
+    def __init__(self, endpoint: Endpoint, calls: LocalCalls[str]) -> None:
+        super().__init__(endpoint, calls.traffic, calls.meter)
+        self._calls = calls
+
+    def _identity(self, role: Role) -> object:
+        return self._calls.identity
+
+    async def _fetch(self, texts: Texts, role: Role) -> Outcomes:
+        return await self._calls.fetch(texts)
 
 
 class RemoteEmbedder(Embedder):

@@ -1,62 +1,70 @@
-"""An embedder that runs on this machine, with the same cache and usage count as a remote one."""
+"""Runs a model on this machine, with the same cache and usage count as a remote one."""
 
 import asyncio
 import itertools
-import os
 import time
-from concurrent.futures import ThreadPoolExecutor
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from harness.gateway import imitation
-from harness.gateway.batches import Texts
+from harness.errors import CallError, describe
 from harness.gateway.cache import Entry
-from harness.gateway.embedder import Embedder, Role
-from harness.gateway.onnx_model import OnnxModel
 from harness.gateway.traffic import Outcomes, Traffic
 from harness.gateway.usage import Amount, Meter, estimated_tokens
 from harness.hashing import digest
-from harness.job.schema import Endpoint
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_workers = ThreadPoolExecutor(_CORES, "embedder")
+T = TypeVar("T")
+Pair = tuple[str, str]
+Output = tuple[bytes, int]  # a reply as the cache holds it, and the number of tokens read
 
 
-class LocalEmbedder(Embedder):
+class LocalModel(ABC, Generic[T]):
+    kind: str  # under which the cache lists its replies
+    identity: object  # what, besides an input, decides a reply
+    threads: Executor  # where `run` is called
+
+    @abstractmethod
+    def run(self, inputs: list[T]) -> list[Output]: ...
+
+    @abstractmethod
+    def imitate(self, key: bytes) -> bytes:
+        """A made-up reply, for a dry run."""
+
+
+class LocalCalls(Generic[T]):
     """Each batch counts as a call, and reaches the cache when it is done."""
 
     def __init__(
-        self, endpoint: Endpoint, model: OnnxModel, traffic: Traffic, meter: Meter
+        self, model: LocalModel[T], batch_size: int, traffic: Traffic, meter: Meter
     ) -> None:
-        super().__init__(endpoint, traffic, meter)
-        self._model = model
+        self.identity = digest(model.identity).hex()
+        self.traffic, self.meter = traffic, meter
+        self._model, self._batch_size = model, batch_size
 
-    def _identity(self, role: Role) -> object:
-        return digest(self._model.identity).hex()
+    async def fetch(self, inputs: Mapping[bytes, T]) -> Outcomes:
+        return await self.traffic.fetch(inputs, self._run_all, self.meter)
 
-    async def _fetch(self, texts: Texts, role: Role) -> Outcomes:
-        return await self._traffic.fetch(texts, self._embed_all, self._meter)
-
-    async def _embed_all(self, texts: Texts) -> Outcomes:
+    async def _run_all(self, inputs: dict[bytes, T]) -> Outcomes:
         outcomes: Outcomes = {}
-        remaining = iter(texts.items())
-        while batch := dict(itertools.islice(remaining, self.endpoint.batch_size)):
-            self._traffic.raise_if_stopped()
-            started, loop = time.monotonic(), asyncio.get_running_loop()
-            results = await asyncio.gather(
-                *(loop.run_in_executor(_workers, self._embed_one, *item) for item in batch.items())
-            )
-            seconds = time.monotonic() - started
-            self._meter.paid(Amount(1, sum(tokens for _, tokens in results)), seconds)
+        remaining, loop = iter(inputs.items()), asyncio.get_running_loop()
+        while batch := dict(itertools.islice(remaining, self._batch_size)):
+            outputs, seconds = await loop.run_in_executor(self._model.threads, self._run, batch)
+            self.meter.paid(Amount(1, sum(tokens for _, tokens in outputs)), seconds)
             entries = {
-                key: Entry(vector, 1 / len(batch), tokens, 0, seconds * 1000)
-                for key, (vector, tokens) in zip(batch, results, strict=True)
+                key: Entry(reply, 1 / len(batch), tokens, 0, seconds * 1000)
+                for key, (reply, tokens) in zip(batch, outputs, strict=True)
             }
-            outcomes |= self._traffic.keep("embed", self._meter, entries)
+            outcomes |= self.traffic.keep(self._model.kind, self.meter, entries)
         return outcomes
 
-    def _embed_one(self, key: bytes, text: str) -> tuple[bytes, int]:
-        if self._traffic.dry_run:
-            return np.array(imitation.vector(key), "<f4").tobytes(), estimated_tokens(text)
-        vector, tokens = self._model.embed(text)
-        return vector.tobytes(), tokens
+    def _run(self, batch: dict[bytes, T]) -> tuple[list[Output], float]:
+        self.traffic.raise_if_stopped()
+        if self.traffic.dry_run:
+            imitate = self._model.imitate
+            return [(imitate(key), estimated_tokens(str(it))) for key, it in batch.items()], 0
+        started = time.monotonic()
+        try:
+            return self._model.run(list(batch.values())), time.monotonic() - started
+        except Exception as error:
+            raise CallError(f"{self.meter.model}: {describe(error)}") from error

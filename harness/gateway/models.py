@@ -1,22 +1,36 @@
 """Makes the models that a job names, and counts what they use."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from harness.errors import JobError
+from harness.gateway.bert_score import BertScore
 from harness.gateway.chat import ChatModel
 from harness.gateway.connection import Connection
-from harness.gateway.embedder import Embedder, RemoteEmbedder
+from harness.gateway.cross_encoders import Relevance, entailment
+from harness.gateway.embedder import Embedder, LocalEmbedder, RemoteEmbedder
 from harness.gateway.limits import Slots
-from harness.gateway.local import LocalEmbedder
-from harness.gateway.onnx_model import OnnxModel
+from harness.gateway.local import LocalCalls, LocalModel, Pair
+from harness.gateway.onnx_model import OnnxModel, onnx_folder
 from harness.gateway.parameters import Parameters
 from harness.gateway.prices import list_price
 from harness.gateway.providers import Kind, locate
-from harness.gateway.reranker import Reranker
-from harness.gateway.traffic import Traffic
+from harness.gateway.reranker import LocalReranker, RemoteReranker, Reranker
+from harness.gateway.sentence_model import SentenceModel
+from harness.gateway.torch_model import is_ready
+from harness.gateway.traffic import Traffic, replies
 from harness.gateway.usage import Meter
+from harness.hashing import digest
 from harness.job.schema import Endpoint, Job, Price
+from harness.metrics import Compare
+
+T = TypeVar("T")
+_COMPARERS: dict[str, Callable[..., LocalModel[Pair]]] = {
+    "entailment": entailment,
+    "bert_score": BertScore,
+}
 
 
 class Gateway:
@@ -28,7 +42,7 @@ class Gateway:
         self._job, self._find = job, find
         self._ceilings: dict[tuple[str, str], Slots] = {}
         self._parameters: dict[tuple[str, str], Parameters] = {}
-        self._local_models: dict[str, OnnxModel] = {}
+        self._local_models: dict[object, LocalModel[Any]] = {}
 
     def chat(
         self, endpoint: Endpoint, task: str, stage: str, cache_scope: object = None
@@ -36,16 +50,43 @@ class Gateway:
         return ChatModel(self._connect(endpoint, "chat", task, stage), cache_scope)
 
     def reranker(self, endpoint: Endpoint, task: str, stage: str) -> Reranker:
-        return Reranker(self._connect(endpoint, "rerank", task, stage))
+        if endpoint.format != "local":
+            return RemoteReranker(self._connect(endpoint, "rerank", task, stage))
+        return LocalReranker(endpoint, self._local(Relevance, endpoint, task, stage))
 
     def embedder(self, endpoint: Endpoint, task: str, stage: str) -> Embedder:
         if endpoint.format != "local":
             return RemoteEmbedder(self._connect(endpoint, "embed", task, stage))
-        settings = endpoint.model_dump_json()
-        if settings not in self._local_models:
-            self._local_models[settings] = OnnxModel(endpoint, self._find(endpoint.model_id))
-        self.meters.append(Meter(task, stage, endpoint.model_id, Price(), "local"))
-        return LocalEmbedder(endpoint, self._local_models[settings], self.traffic, self.meters[-1])
+        return LocalEmbedder(endpoint, self._local(_local_embedder, endpoint, task, stage))
+
+    def comparer(self, settings: Mapping[str, Any], task: str, stage: str) -> Compare:
+        """The model behind a metric's `compare`."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        load = _COMPARERS[given.pop("kind")]
+        options = {name: given.pop(name) for name in given.keys() - Endpoint.model_fields.keys()}
+        calls = self._local(load, Endpoint(**given), task, stage, **options)
+
+        async def compare(pairs: Sequence[Pair]) -> list[dict[str, float]]:
+            keys = [digest("compare", calls.identity, *pair) for pair in pairs]
+            outcomes = await calls.fetch(dict(zip(keys, pairs, strict=True)))
+            return [json.loads(entry.reply) for entry in replies(outcomes, keys)]
+
+        return compare
+
+    def _local(
+        self,
+        load: Callable[..., LocalModel[T]],
+        endpoint: Endpoint,
+        task: str,
+        stage: str,
+        **options: object,
+    ) -> LocalCalls[T]:
+        key = load, digest(endpoint.model_dump(), options)
+        if key not in self._local_models:
+            self._local_models[key] = load(endpoint, self._find(endpoint.model_id), **options)
+        meter = Meter(task, stage, endpoint.model_id, Price(), "local")
+        self.meters.append(meter)
+        return LocalCalls(self._local_models[key], endpoint.batch_size, self.traffic, meter)
 
     def _connect(self, endpoint: Endpoint, kind: Kind, task: str, stage: str) -> Connection:
         address = locate(endpoint, kind, self._job.target.api_endpoint)
@@ -65,3 +106,16 @@ class Gateway:
         required = ("max_tokens",) if address.format == "anthropic" else ()
         parameters = self._parameters.setdefault((address.url, model), Parameters(required))
         return Connection(endpoint, address, self.traffic, meter, ceiling, parameters)
+
+
+def _local_embedder(endpoint: Endpoint, path: Path) -> LocalModel[str]:
+    """Unless the job names a backend, a model's ONNX export, and torch if it has none."""
+    if endpoint.backend == "torch":
+        return SentenceModel(endpoint, path)
+    if "backend" in endpoint.model_fields_set or endpoint.quantized:
+        return OnnxModel(endpoint, onnx_folder(endpoint, path))
+    # What is on disk comes first, so that a second run needs no network.
+    export = onnx_folder(endpoint, path, fetch=False)
+    if not export and not is_ready(endpoint, path):
+        export = onnx_folder(endpoint, path)
+    return OnnxModel(endpoint, export) if export else SentenceModel(endpoint, path)

@@ -1,39 +1,42 @@
 """A sentence-embedding model from a folder or from Hugging Face, run by ONNX Runtime."""
 
-import hashlib
-import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from harness.console import note
 from harness.errors import JobError
+from harness.gateway import imitation
+from harness.gateway.local import LocalModel, Output
+from harness.gateway.model_files import checksum, settings, snapshot
 from harness.job.schema import Endpoint
 
 _UNSTATED_LENGTH = 1_000_000  # tokenizers that state no limit give a huge number
 _PLAIN_MODULES = ("Transformer", "Pooling", "Normalize")
 _POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_cores = ThreadPoolExecutor(_CORES, "embedder")
 
 
-class OnnxModel:
-    def __init__(self, endpoint: Endpoint, folder: Path) -> None:
-        # Read when these libraries are imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+class OnnxModel(LocalModel[str]):
+    kind = "embed"
+    threads = ThreadPoolExecutor(_CORES, "batch")
+
+    def __init__(self, endpoint: Endpoint, folder: Path | None) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
         import onnxruntime
         from tokenizers import Tokenizer
 
-        self._name = endpoint.model_id
-        name = "model_quantized.onnx" if endpoint.quantized else "model.onnx"
-        self._folder = folder if folder.is_dir() else _snapshot(self._name, name)
-        weights = _weights(self._folder, name)
-        if weights is None:
+        self._name, name = endpoint.model_id, _file_name(endpoint)
+        if folder is None or (weights := _weights(folder, name)) is None:
             raise JobError(
                 f"{self._name} has no onnx/{name} with a tokenizer.json; "
                 "name an ONNX export, such as Xenova/all-MiniLM-L6-v2"
             )
+        self._folder = folder
         options = onnxruntime.SessionOptions()
         # One text on each core is faster than all cores on a padded batch.
         options.intra_op_num_threads = 1
@@ -49,10 +52,15 @@ class OnnxModel:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(length)
         files = [*sorted(weights.parent.glob(f"{name}*")), self._folder / "tokenizer.json"]
-        self.identity = (list(map(_checksum, files)), length, self._pooling, self._lower_case)
+        self.identity = (list(map(checksum, files)), length, self._pooling, self._lower_case)
 
-    def embed(self, text: str) -> tuple[NDArray[np.float32], int]:
-        """A vector of length one, and the number of tokens read. Safe to call from threads."""
+    def run(self, inputs: list[str]) -> list[Output]:
+        return list(_cores.map(self._embed, inputs))
+
+    def imitate(self, key: bytes) -> bytes:
+        return np.array(imitation.vector(key), "<f4").tobytes()
+
+    def _embed(self, text: str) -> Output:
         tokens = self._tokenizer.encode(text.lower() if self._lower_case else text)
         columns = {
             "input_ids": tokens.ids,
@@ -63,11 +71,10 @@ class OnnxModel:
         vector = self._session.run([self._output], feed)[0][0]
         if vector.ndim == 2:
             vector = vector[0] if self._pooling == "cls" else vector.mean(axis=0)
-        return (vector / (np.linalg.norm(vector) or 1)).astype("<f4"), len(tokens.ids)
+        return (vector / (np.linalg.norm(vector) or 1)).astype("<f4").tobytes(), len(tokens.ids)
 
     def _settings(self, name: str) -> Any:
-        path = self._folder / name
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        return settings(self._folder, name)
 
     def _length(self, endpoint: Endpoint) -> int:
         most = self._settings("tokenizer_config.json").get("model_max_length", _UNSTATED_LENGTH)
@@ -85,22 +92,23 @@ class OnnxModel:
         for module in self._settings("modules.json"):
             if not module["type"].endswith(_PLAIN_MODULES):
                 raise JobError(
-                    f"{self._name} has a {module['type']} layer that its ONNX file lacks"
+                    f"{self._name} has a {module['type']} layer that its ONNX file lacks; "
+                    "set `backend: torch`"
                 )
         if endpoint.pooling:
             return endpoint.pooling
-        settings = self._settings("1_Pooling/config.json")
-        if not settings:
+        pooling = self._settings("1_Pooling/config.json")
+        if not pooling:
             note(
                 f"{self._name} does not state its pooling, so it is `mean`; BGE models need `pooling: cls`"
             )
             return "mean"
-        flags = [key for key, on in settings.items() if key.startswith("pooling_mode_") and on]
-        stated = settings.get("pooling_mode") or "+".join(
+        flags = [key for key, on in pooling.items() if key.startswith("pooling_mode_") and on]
+        stated = pooling.get("pooling_mode") or "+".join(
             _POOLINGS.get(flag, flag) for flag in flags
         )
         if stated not in _POOLINGS.values():
-            raise JobError(f"{self._name} pools by {stated}; only mean and cls run locally")
+            raise JobError(f"{self._name} pools by {stated}, which needs `backend: torch`")
         return str(stated)
 
 
@@ -109,29 +117,14 @@ def _weights(folder: Path, name: str) -> Path | None:
     return found[0] if found and (folder / "tokenizer.json").is_file() else None
 
 
-def _snapshot(repository: str, name: str) -> Path:
-    """The model's files. Once they are on disk, nothing is asked of the network."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
+def onnx_folder(endpoint: Endpoint, folder: Path, fetch: bool = True) -> Path | None:
+    """The model's folder, if it has an ONNX export."""
+    name = _file_name(endpoint)
+    if folder.is_dir():
+        return folder if _weights(folder, name) else None
     patterns = ["*.json", f"{name}*", f"onnx/{name}*"]
-    try:
-        try:
-            folder = Path(
-                snapshot_download(repository, allow_patterns=patterns, local_files_only=True)
-            )
-            if _weights(folder, name):
-                return folder
-        except LocalEntryNotFoundError:
-            pass
-        return Path(snapshot_download(repository, allow_patterns=patterns))
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise JobError(
-            f"{repository} is not a folder, and Hugging Face did not give it: {cause}"
-        ) from error
+    return snapshot(endpoint.model_id, patterns, lambda it: _weights(it, name), fetch)
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _file_name(endpoint: Endpoint) -> str:
+    return "model_quantized.onnx" if endpoint.quantized else "model.onnx"

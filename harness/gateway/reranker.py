@@ -1,29 +1,56 @@
-"""Scores passages against a query, at a NIM or a Cohere-style endpoint."""
+"""Scores passages against a query: at a NIM or a Cohere-style endpoint, or with a local model."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from harness.gateway import imitation
 from harness.gateway.batches import Batches, Texts
 from harness.gateway.connection import Connection, Request
-from harness.gateway.traffic import replies
+from harness.gateway.local import LocalCalls, Pair
+from harness.gateway.providers import Address
+from harness.gateway.traffic import Outcomes, replies
 from harness.hashing import digest
+from harness.job.schema import Endpoint
 
 
-class Reranker:
-    """`endpoint` and `address` describe the model."""
+class Reranker(ABC):
+    """`endpoint` and `address` describe the model; a local one has no address."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.endpoint, self.address = connection.endpoint, connection.address
-        self._model = digest(connection.identity).hex()
-        self._batches = Batches(connection, "rerank")
+    address: Address | None = None
+
+    def __init__(self, endpoint: Endpoint, identity: str) -> None:
+        self.endpoint, self._identity = endpoint, identity
 
     async def rank(self, query: str, passages: Sequence[str]) -> list[tuple[int, float]]:
         """The position and the score of every passage, best first. Ties keep their order."""
         texts = [text or " " for text in passages]
-        keys = [digest("rerank", self._model, query, text) for text in texts]
+        keys = [digest("rerank", self._identity, query, text) for text in texts]
+        outcomes = await self._fetch(query, dict(zip(keys, texts, strict=True)))
+        scores = [float(entry.reply) for entry in replies(outcomes, keys)]
+        return sorted(enumerate(scores), key=lambda pair: -pair[1])
 
+    @abstractmethod
+    async def _fetch(self, query: str, texts: Texts) -> Outcomes: ...
+
+
+class LocalReranker(Reranker):
+    def __init__(self, endpoint: Endpoint, calls: LocalCalls[Pair]) -> None:
+        super().__init__(endpoint, calls.identity)
+        self._calls = calls
+
+    async def _fetch(self, query: str, texts: Texts) -> Outcomes:
+        return await self._calls.fetch({key: (query, text) for key, text in texts.items()})
+
+
+class RemoteReranker(Reranker):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.endpoint, digest(connection.identity).hex())
+        self.address = connection.address
+        self._batches = Batches(connection, "rerank")
+
+    async def _fetch(self, query: str, texts: Texts) -> Outcomes:
         def build(batch: Texts) -> Request[list[bytes]]:
             made_up = (
                 {"index": n, "logit": imitation.vector(key)[0]} for n, key in enumerate(batch)
@@ -35,9 +62,7 @@ class Reranker:
                 lambda: {"rankings": list(made_up)},
             )
 
-        outcomes = await self._batches.fetch(dict(zip(keys, texts, strict=True)), build)
-        scores = [float(entry.reply) for entry in replies(outcomes, keys)]
-        return sorted(enumerate(scores), key=lambda pair: -pair[1])
+        return await self._batches.fetch(texts, build)
 
     def _body(self, query: str, texts: list[str]) -> dict[str, Any]:
         model = self.endpoint.model_id

@@ -1,9 +1,12 @@
 """Checks that the dataset and the pipeline supply the fields that are needed."""
 
+from collections.abc import Iterable, Sequence
+
 from harness.job.file import JobFile
-from harness.metrics import FIELDS
+from harness.metrics import FIELDS, Metric
 from harness.planning.plan import Plan
 from harness.records import Dataset
+from harness.stages.scoring import Scorer
 
 _REMEDIES = {
     "passages": "; add a retriever",
@@ -13,30 +16,45 @@ _REMEDIES = {
 }
 
 
-def check_needs(file: JobFile, plan: Plan, dataset: Dataset) -> None:
-    supplied = {name for name, has in FIELDS.items() if any(map(has, plan.samples))}
-    if plan.retrieval:
-        supplied |= {"passages", "contexts"}
-        if plan.retrieval.corpus is None and plan.retrieval.retriever.precomputed:
-            supplied.remove("contexts")
-    needs = {("tasks", plan.name, "metrics", it.name): it.metric.fields for it in plan.scorers}
-    if plan.generation:
-        # A generator that is handed hits without text would answer from nothing.
-        fields = [*plan.generation.generator.needs, *(["contexts"] if plan.retrieval else [])]
-        _check(file, ("pipeline", "generator"), fields, supplied)
-        supplied |= {"answer", "latency_ms", "usage"}
-    for keys, fields in needs.items():
-        _check(file, keys, fields, supplied)
-        grades_retrieval = {"qrels", "evidence"} & {*fields} and {"passages", "contexts"} & {
-            *fields
-        }
-        if grades_retrieval and dataset.gold_passages and not plan.retrieval:
-            raise file.error(
-                keys, "needs a retriever: the dataset's passages are the labelled ones"
-            )
+class Supply:
+    """What a task's samples will have."""
+
+    def __init__(self, plan: Plan, dataset: Dataset) -> None:
+        self._fields = {name for name, has in FIELDS.items() if any(map(has, plan.samples))}
+        if plan.retrieval:
+            self._fields |= {"passages", "contexts"}
+            if plan.retrieval.corpus is None and plan.retrieval.retriever.precomputed:
+                self._fields.remove("contexts")
+        self.lack_of_generator = None
+        if plan.generation:
+            # A generator that is handed hits without text would answer from nothing.
+            fields = [*plan.generation.generator.needs, *(["contexts"] if plan.retrieval else [])]
+            self.lack_of_generator = self._missing(fields)
+            self._fields |= {"answer", "latency_ms", "usage"}
+        self._labelled_passages = dataset.gold_passages and not plan.retrieval
+        has_runs = len({sample.id for sample in plan.samples}) < len(plan.samples)
+        self._repeats = has_runs or bool(plan.generation and plan.generation.repeat > 1)
+
+    def lack(self, metric: Metric) -> str | None:
+        """Why the metric cannot be scored, if it cannot."""
+        fields = {*metric.fields}
+        if missing := self._missing(metric.fields):
+            return missing
+        labels = {"qrels", "evidence"}
+        if self._labelled_passages and labels & fields and {"passages", "contexts"} & fields:
+            return "needs a retriever: the dataset's passages are the labelled ones"
+        if metric.scope == "runs" and not self._repeats:
+            return "needs several runs of a query; set pipeline.repeat to 2 or more"
+        return None
+
+    def _missing(self, fields: Iterable[str]) -> str | None:
+        name = next((name for name in fields if name not in self._fields), None)
+        return name and f"needs `{name}`, which no sample has{_REMEDIES.get(name, '')}"
 
 
-def _check(file: JobFile, keys: tuple[str, ...], fields: list[str], supplied: set[str]) -> None:
-    for name in fields:
-        if name not in supplied:
-            raise file.error(keys, f"needs `{name}`, which no sample has{_REMEDIES.get(name, '')}")
+def check_needs(file: JobFile, task: str, supply: Supply, scorers: Sequence[Scorer]) -> None:
+    if supply.lack_of_generator:
+        raise file.error(("pipeline", "generator"), supply.lack_of_generator)
+    for scorer in scorers:
+        if lack := supply.lack(scorer.metric):
+            raise file.error(("tasks", task, "metrics", scorer.name), lack)

@@ -8,11 +8,12 @@ from harness.gateway.models import Gateway
 from harness.job.file import JobFile
 from harness.job.schema import GeneratorConfig
 from harness.planning.dataset import read_dataset
+from harness.planning.every_metric import EveryMetric
 from harness.planning.generator import plan_generation
-from harness.planning.needs import check_needs
+from harness.planning.needs import Supply, check_needs
 from harness.planning.plan import Plan
 from harness.planning.retriever import plan_retrieval
-from harness.planning.scorers import plan_scorers
+from harness.planning.scorers import Scorers
 from harness.records import Sample
 from harness.stages.retrieval import RETRIEVAL_FAILED, keep_context
 from harness.stages.samples import labels_hash
@@ -20,7 +21,8 @@ from harness.stages.samples import labels_hash
 
 def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: ExitStack) -> Plan:
     job, task = file.job, file.job.tasks[name]
-    scorers = plan_scorers(file, name, gateway)
+    scorers = Scorers(file, name, gateway)
+    named, every = scorers.named(), EveryMetric(file, name, scorers)
     dataset, samples = read_dataset(file, name)
     generator = job.pipeline.generator or (GeneratorConfig() if job.target.api_endpoint else None)
     has_answers = any(sample.answer is not None for sample in samples)
@@ -34,7 +36,7 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
         launcher=launcher,
         samples=samples,
         queries_hash=labels_hash(samples),
-        scorers=scorers,
+        scorers=named + every.candidates,
         context_k=job.pipeline.context_k,
     )
     if generator and launcher.generates:
@@ -45,7 +47,11 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
         raise file.error(("pipeline", "repeat"), "repeats need a generator")
     if job.pipeline.retriever:
         plan_retrieval(file, plan, job.pipeline.retriever.pipeline, dataset, gateway, cleanup)
-    check_needs(file, plan, dataset)
+    supply = Supply(plan, dataset)
+    check_needs(file, name, supply, named)
+    plan.scorers = named + every.possible(supply)
+    if not plan.scorers:
+        raise file.error(("tasks", name, "metrics"), "no metric applies to this task")
     for sample in samples:
         _clear_for(plan, sample)
     return plan

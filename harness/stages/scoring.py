@@ -18,6 +18,7 @@ from harness.metrics import FIELDS, Metric, Scale
 from harness.records import Sample, Score
 from harness.redaction import scrub
 from harness.stages.pool import for_each
+from harness.stages.thresholds import PASS, PASS_SCALE, judged
 
 _ROUNDING = 1e-6
 _SAMPLES_IN_A_BATCH = 1000
@@ -39,13 +40,22 @@ class Scorer:
     def first_key(self) -> str:
         return next(iter(self.metric.keys), self.config.type)
 
+    @property
+    def keys(self) -> list[str]:
+        """The keys that are known before the run. A metric that declares none may return others."""
+        passes = [] if self.config.threshold is None else [PASS]
+        return list(self.metric.keys) or [self.first_key, *passes]
+
     def scale(self, key: str) -> Scale:
+        if key == PASS and self.config.threshold is not None:
+            return PASS_SCALE
         return self.metric.keys.get(key, self.metric.scale)
 
     def unscorable(self, sample: Sample) -> Score | None:
         if sample.error:
             return Score(status="failed", reason=sample.error)
-        missing = [name for name in self.metric.fields if not FIELDS[name](sample)]
+        needed = (name for name in self.metric.fields if name not in self.metric.tolerates)
+        missing = [name for name in needed if not FIELDS[name](sample)]
         return Score.skipped(f"the sample has no {' and no '.join(missing)}") if missing else None
 
     async def score(self, samples: Sequence[Sample]) -> None:
@@ -103,7 +113,11 @@ class Scorer:
             key: min(max(value, self.scale(key).low), self.scale(key).high) * 1.0
             for key, value in result.values.items()
         }
-        return Score(values=values, reason=result.reason, details=details)
+        score = Score(values=values, reason=result.reason, details=details)
+        if self.config.threshold is None:
+            return score
+        first = self.first_key if self.metric.keys else next(iter(values))
+        return judged(score, self.config.threshold, first, self.scale)
 
     def _problem(self, values: Mapping[str, float]) -> str | None:
         for key, value in values.items():

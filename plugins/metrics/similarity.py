@@ -1,0 +1,78 @@
+"""How close the answer's meaning is to a reference's."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from harness import Embedder, Metric, Sample, Scale, Score, metric
+from harness.plugins.metrics._answers import uncited
+
+Compare = Callable[[Sequence[tuple[str, str]]], Awaitable[list[dict[str, float]]]]
+BERT_MODEL = "google-bert/bert-base-multilingual-cased"
+
+
+@metric(needs=["answer", "references"], scale=Scale(-1, 1))
+async def semantic_similarity(sample: Sample, embedder: Embedder) -> Score:
+    """The cosine of the answer's embedding with that of its nearest reference."""
+    if not (answer := uncited(sample)).strip():
+        return Score(values={"semantic_similarity": 0}, reason="the answer is empty")
+    vectors = (await embedder.embed([answer, *sample.references])).astype(np.float64)
+    lengths = np.linalg.norm(vectors, axis=1)
+    if not lengths.all():
+        return Score(status="failed", reason="the embedder gave a vector of zeros")
+    cosines = vectors[1:] @ vectors[0] / (lengths[1:] * lengths[0])
+    reference = sample.references[cosines.argmax()]
+    return Score(
+        values={"semantic_similarity": cosines.max()},
+        reason=f"cosine {cosines.max():.2f} with the reference '{_opening(reference)}'",
+        details={"reference": reference},
+    )
+
+
+def bert_score(
+    *, model: str = BERT_MODEL, layer: PositiveInt | None = None, baseline: str | None = None
+) -> Metric:
+    async def score(sample: Sample, compare: Compare) -> Score:
+        """BERTScore F1 of the answer against its best reference, by a local model."""
+        if not (answer := uncited(sample)).strip():
+            return Score(values={"bert_score": 0}, reason="the answer is empty")
+        results = await compare([(answer, it) for it in sample.references])
+        best, reference = max(
+            zip(results, sample.references, strict=True), key=lambda it: it[0]["f1"]
+        )
+        return Score(
+            values={"bert_score": best["f1"]},
+            reason=f"precision {best['precision']:.2f} and recall {best['recall']:.2f} against "
+            f"'{_opening(reference)}'{cut_notice(results)}",
+            details={
+                "reference": reference,
+                "precision": best["precision"],
+                "recall": best["recall"],
+            },
+        )
+
+    return metric(
+        needs=["answer", "references"],
+        keys={"bert_score": bert_scale(baseline)},
+        compare=bert_settings(model, layer, baseline),
+    )(score)
+
+
+def bert_settings(model: str, layer: int | None, baseline: str | None) -> dict[str, Any]:
+    return {"kind": "bert_score", "model_id": model, "layer": layer, "baseline": baseline}
+
+
+def bert_scale(baseline: str | None) -> Scale:
+    return Scale(-math.inf if baseline else -1, 1)
+
+
+def cut_notice(results: list[dict[str, float]]) -> str:
+    cut = max(it["cut"] for it in results)
+    return f"; BERTScore read only the first {cut} tokens of a text" if cut else ""
+
+
+def _opening(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:60]}…"
