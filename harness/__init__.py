@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.console import note
+    from harness.documents import read_documents
     from harness.errors import CallError, JobError
     from harness.gateway.chat import ChatModel
     from harness.gateway.embedder import Embedder
@@ -15,16 +16,21 @@ if TYPE_CHECKING:
     from harness.gateway.services import Limits, Service, Services
     from harness.metrics import Metric, Scale, metric
     from harness.protocols import DatasetSetup, Generator, GeneratorSetup, Retriever, RetrieverSetup
-    from harness.records import Dataset, Document, Passage, Reply, Sample, Score
+    from harness.records import Dataset, Document, Passage, Reply, Response, Sample, Score
+    from harness.tables import Row
 
 __all__ = [
     "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Generator",
-    "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker", "Retriever",
-    "RetrieverSetup", "Sample", "Scale", "Score", "Service", "Services", "metric", "note",
+    "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker", "Response",
+    "Retriever", "RetrieverSetup", "Row", "Sample", "Scale", "Score", "Service", "Services", "metric",
+    "note", "read_documents",
 ]  # fmt: skip
 
 # Lightest first. Importing on first use keeps `harness --help` quick.
-_HOMES = ("errors", "records", "metrics", "console", "protocols", "gateway.services")
+_HOMES = (
+    "errors", "records", "metrics", "console", "tables", "documents", "protocols",
+    "gateway.services",
+)  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,9 @@ from harness.errors import CallError
 from harness.gateway.chat import ChatModel
 from harness.gateway.embedder import Embedder
 from harness.gateway.reranker import Reranker
-from harness.records import Passage, Reply, Sample
+from harness.gateway.services import Services
+from harness.records import Passage, Reply, Response, Sample
+from harness.tables import Tables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,7 @@ class DatasetSetup:
     path: Path  # the same, looked up from the working directory and then from the job file
     split: str
     downloads: Path
+    tables: Tables  # reads a table, with the job's `dataset.columns` applied
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +73,21 @@ class GeneratorSetup:
     model: ChatModel | None
     prompt_template_path: Path | None
     context_ordering: Literal["asc", "desc"]
+    services: Services  # its replies are reused as `generator.cache` says
+    find: Callable[[str], Path]  # looks a path up from the working directory, then from the job
 
 
 class Generator(ABC):
     """Answers a query."""
 
     needs: Sequence[str] = ("query",)
+    supplies: Sequence[str] = ("answer",)  # and `passages` and `contexts`, if it returns them
+    # It finds its own context, so the job has no retriever and the dataset's passages are dropped.
+    retrieves = False
+    # It stands for a system that may have changed since the last run: `cache` is off by default.
+    volatile = False
     metered = False  # as for a retriever
 
     @abstractmethod
-    async def generate(self, sample: Sample) -> Reply:
+    async def generate(self, sample: Sample) -> Reply | Response:
         """Any exception but `JobError` fails this sample alone."""

@@ -114,3 +114,12 @@ class Reply:
     text: str
     latency_ms: float | None = None
     usage: dict[str, int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    """What a system that retrieves for itself gave: an answer, passages (best first), or both."""
+
+    answer: str | None = None
+    passages: list[Passage] | None = None
+    latency_ms: float | None = None

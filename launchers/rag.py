@@ -13,5 +13,6 @@ class RagEvalLauncher(Launcher):
         if plan.generation:
             plan.samples = plan.generation.runs(plan.samples)
             await score(plan.samples, plan.scorers, plan.generation.answer, "answering and scoring")
+            plan.generation.review(plan.samples)
         else:
             await score(plan.samples, plan.scorers)

@@ -8,4 +8,9 @@ class RetrieverEvalLauncher(Launcher):
     async def launch(self, plan: Plan) -> None:
         if plan.retrieval:
             await plan.retrieval.run(plan.samples)
-        await score(plan.samples, plan.scorers)
+        if plan.generation:  # a connector, for its passages
+            plan.samples = plan.generation.runs(plan.samples)
+            await score(plan.samples, plan.scorers, plan.generation.answer, "searching and scoring")
+            plan.generation.review(plan.samples)
+        else:
+            await score(plan.samples, plan.scorers)

@@ -28,6 +28,7 @@ T = TypeVar("T")
 # Fewer than for a model: a team's own service is small, and a queue would spoil its latency.
 _MAX_WORKERS = 8
 _LONGEST_QUOTE = 200
+_IMITATED = b""  # the reply in a dry run, which no JSON equals
 
 
 class Limits(TypedDict, total=False):
@@ -48,14 +49,13 @@ class ServiceError(CallError):
 class _Work:
     do: Callable[[], Awaitable[Any]]  # gives JSON, or a `Fault`
     read: Callable[[Any], object]
-    imitation: object
     latency_ms: float | None = None
 
 
 class _ServiceCaller(Caller[_Work]):
     def _imitate(self, request: _Work) -> Answer[bytes]:
         self.meter.paid(Amount(1), 0)
-        return Answer(to_json(request.imitation), Amount(1), 0)
+        return Answer(_IMITATED, Amount(1), 0)
 
     async def _attempt(self, request: _Work) -> Answer[bytes] | Fault:
         async with self._turn(Amount(1)):
@@ -82,7 +82,7 @@ class Service:
 
     Both raise `CallError` when a call fails for good, which includes a reply for which `read`
     raises `ValueError`. Equal calls are made once; give each deliberate repeat its own `repeat`.
-    In a dry run nothing is called, and `read` gets `imitation`.
+    In a dry run nothing is called, and `imitation` stands for what `read` would give.
     """
 
     def __init__(self, caller: _ServiceCaller, headers: Mapping[str, str], scope: object) -> None:
@@ -98,7 +98,7 @@ class Service:
         body: Any,
         read: Callable[[Any], T],
         *,
-        imitation: object,
+        imitation: T,
         method: str = "POST",
         path: str = "",
         repeat: int = 0,
@@ -121,7 +121,7 @@ class Service:
                 return replace(outcome, cause=outcome.cause.removeprefix(NO_SUCH_MODEL))
             return _decoded(*outcome)
 
-        return await self._fetch(_Work(send, read, imitation), method, parts, body, repeat)
+        return await self._fetch(_Work(send, read), imitation, method, parts, body, repeat)
 
     async def call(
         self,
@@ -129,7 +129,7 @@ class Service:
         read: Callable[[Any], T],
         *,
         key: object,
-        imitation: object,
+        imitation: T,
         repeat: int = 0,
     ) -> tuple[T, float]:
         """Await code that gives JSON values. `key` is all that decides its result."""
@@ -146,9 +146,9 @@ class Service:
                     return Fault("retry", f"no reply within {timeout:g} s", timed_out=True)
                 return classify_exception(error)
 
-        return await self._fetch(_Work(run, read, imitation), key, repeat)
+        return await self._fetch(_Work(run, read), imitation, key, repeat)
 
-    async def _fetch(self, work: _Work, *request: object) -> tuple[Any, float]:
+    async def _fetch(self, work: _Work, imitation: object, *request: object) -> tuple[Any, float]:
         traffic, meter = self._caller.traffic, self._caller.meter
         key = digest("service", self._identity, self._scope, request)
 
@@ -159,6 +159,8 @@ class Service:
             )
 
         outcome = (await traffic.fetch({key: None}, ask, meter))[key]
+        if isinstance(outcome, Entry) and outcome.reply == _IMITATED:
+            return imitation, 0.0
         if isinstance(outcome, Entry):
             try:
                 return work.read(from_json(outcome.reply)), outcome.latency_ms

@@ -2,6 +2,7 @@
 
 from harness import registry
 from harness.gateway.models import Gateway
+from harness.gateway.services import Services
 from harness.job.file import JobFile
 from harness.job.schema import GeneratorConfig
 from harness.planning.plan import Plan
@@ -17,9 +18,13 @@ def plan_generation(
         raise file.error(
             ("pipeline", "repeat"), "the dataset already holds several runs of a query"
         )
+    with file.at(*keys):
+        plugin = registry.load("generators", config.type)
+    volatile = getattr(plugin, "volatile", False)
+    cached = config.cache if "cache" in config.model_fields_set else not volatile
+    scope = (target.version, None if cached else run_id)
     model = None
     if target.api_endpoint:
-        scope = (target.version, None if config.cache else run_id)
         with file.at("target", "api_endpoint"):
             model = gateway.chat(target.api_endpoint, plan.name, "generation", scope)
     template = pipeline.params.prompt_template_path
@@ -27,11 +32,24 @@ def plan_generation(
         model=model,
         prompt_template_path=file.find(template) if template else None,
         context_ordering=pipeline.context_ordering,
+        services=Services(
+            file.job, gateway.traffic, gateway.meters, plan.name, "generation", scope
+        ),
+        find=file.find,
     )
     with file.at(*keys):
-        plugin = registry.load("generators", config.type)
         generator: Generator = plugin(setup, **file.params(plugin, config.params, keys))
+    if not (plan.launcher.generates or generator.retrieves):
+        return
+    if generator.retrieves and pipeline.retriever:
+        raise file.error(
+            keys, f"'{config.type}' finds its own passages here, so leave out pipeline.retriever"
+        )
+    for sample in plan.samples if generator.retrieves else ():
+        sample.passages = sample.answer = sample.error = None
     if not generator.metered:
         plan.unmetered.append(f"{plan.name}: generation")
-        generator = StandIn() if gateway.traffic.dry_run else generator
-    plan.generation = Generation(generator, pipeline.repeat)
+        generator = StandIn(generator) if gateway.traffic.dry_run else generator
+    plan.generation = Generation(
+        generator, pipeline.repeat, plan.context_k, bool(plan.task.dataset.ignore_identical_ids)
+    )

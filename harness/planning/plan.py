@@ -25,6 +25,11 @@ class Plan:
     pipelines: dict[str, str] = field(default_factory=dict)  # file name to text
     unmetered: list[str] = field(default_factory=list)
 
+    @property
+    def retrieves(self) -> bool:
+        """Whether the passages come from the system under test, rather than from the dataset."""
+        return bool(self.retrieval or (self.generation and self.generation.generator.retrieves))
+
 
 class Launcher(ABC):
     """The order of a task's stages. A task's `type` names one."""

@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 
+from harness.console import note
 from harness.errors import JobError, describe
+from harness.gateway.services import ServiceError
 from harness.protocols import Generator
-from harness.records import Reply, Sample
+from harness.records import Passage, Response, Sample
 from harness.redaction import scrub
+from harness.stages.retrieval import keep_context
 
 
 @dataclass(frozen=True)
 class Generation:
     generator: Generator
     repeat: int
+    context_k: int | None
+    ignore_identical_ids: bool
 
     def runs(self, samples: list[Sample]) -> list[Sample]:
         """One sample for each run of each query."""
@@ -28,19 +33,51 @@ class Generation:
             return
         try:
             reply = await self.generator.generate(sample)
-            sample.answer, sample.latency_ms, sample.usage = (
-                reply.text,
-                reply.latency_ms,
-                reply.usage,
-            )
+            if isinstance(reply, Response):
+                self._take(sample, reply)
+            else:
+                sample.answer, sample.usage = reply.text, reply.usage
+            sample.latency_ms = reply.latency_ms
         except JobError:
             raise
         except Exception as error:
             sample.error = scrub(f"generation failed: {describe(error)}")
+            sample.latency_ms = error.latency_ms if isinstance(error, ServiceError) else None
+
+    def review(self, samples: list[Sample]) -> None:
+        """Zeros that come from a mistake in the job must not pass for the system's."""
+        returned = [sample for sample in samples if sample.passages is not None]
+        if not (self.generator.retrieves and returned):
+            return
+        found = {document for sample in returned for document in sample.ranking}
+        labelled = {document for sample in returned for document in sample.qrels}
+        if not found:
+            note("the system returned no passage for any query; check where the job looks for them")
+        elif labelled and not labelled & found:
+            note(
+                f"no passage has the id of a labelled document: the system gives ids such as "
+                f"'{min(found)}', and the labels '{min(labelled)}'. Scores that use qrels are 0"
+            )
+
+    def _take(self, sample: Sample, response: Response) -> None:
+        sample.answer = response.answer
+        if response.passages is not None:
+            sample.passages = [
+                passage.model_copy()
+                for passage in response.passages
+                if not (self.ignore_identical_ids and passage.doc_id == sample.id)
+            ]
+            if self.context_k:
+                keep_context(sample, self.context_k)
 
 
 class StandIn(Generator):
     """In a dry run, replaces a generator that might send something."""
 
-    async def generate(self, sample: Sample) -> Reply:
-        return Reply(" ".join([sample.query, *sample.contexts])[:200], latency_ms=0)
+    def __init__(self, real: Generator) -> None:
+        self.needs, self.supplies, self.retrieves = real.needs, real.supplies, real.retrieves
+
+    async def generate(self, sample: Sample) -> Response:
+        text = " ".join([sample.query, *sample.contexts])[:200]
+        passages = [Passage(id="1", text=text)] if "passages" in self.supplies else None
+        return Response(answer=text, passages=passages, latency_ms=0)

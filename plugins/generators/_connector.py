@@ -1,0 +1,102 @@
+"""What the connectors share: what a system is asked, and how the user's own code is called."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from harness import Generator, GeneratorSetup, Response, Sample, Service, note
+from harness.plugins.generators._responses import Paths, imitation
+
+VARIABLES = ("query", "history", "messages", "contexts", "id", "run", "group", "metadata")
+Values = dict[str, Any]
+
+
+class Connector(Generator):
+    """A generator that stands for someone's whole system."""
+
+    supplies: Sequence[str] = ("answer", "passages", "contexts")
+    retrieves = volatile = metered = True
+
+    def __init__(
+        self, setup: GeneratorSetup, takes: Collection[str] = ("query",), paths: Paths | None = None
+    ) -> None:
+        """`takes` are the variables that reach the system."""
+        self._takes, self.paths = takes, paths or Paths()
+        if bool(self.paths.answer) != bool(self.paths.passages):
+            self.supplies = ("answer",) if self.paths.answer else ("passages", "contexts")
+        if "contexts" in takes:
+            self.needs, self.supplies, self.retrieves = ("query", "contexts"), ("answer",), False
+        if setup.prompt_template_path:
+            note("a connector's system has its own prompt, so prompt_template_path is not used")
+
+    def values(self, sample: Sample) -> Values:
+        query, history = sample.query, [turn.model_dump() for turn in sample.history]
+        if history and not {"history", "messages"} & set(self._takes):
+            note("the system takes no history, so earlier turns are written before the query")
+            turns = [f"{turn.role}: {turn.content}" for turn in sample.history]
+            query = "\n".join([*turns, f"user: {query}"])
+        known = {
+            "query": query,
+            "history": history,
+            "messages": [*history, {"role": "user", "content": query}],
+            "contexts": sample.contexts,
+            **sample.model_dump(include={"id", "run", "group", "metadata"}),
+        }
+        return {name: known[name] for name in self._takes}
+
+    def response(self, found: Response, latency_ms: float) -> Response:
+        """Only what this connector said that it supplies."""
+        return Response(
+            answer=found.answer if "answer" in self.supplies else None,
+            passages=found.passages if "passages" in self.supplies else None,
+            latency_ms=latency_ms,
+        )
+
+
+class CodeConnector(Connector):
+    """A system in this process. A subclass sets `service` and `identity`, and writes `ask`."""
+
+    service: Service
+    identity: object  # what, besides the query, decides an answer
+
+    @abstractmethod
+    async def ask(self, values: Values) -> Any:
+        """The system's result as JSON values."""
+
+    async def generate(self, sample: Sample) -> Response:
+        values = self.values(sample)
+        found, latency_ms = await self.service.call(
+            partial(self.ask, values),
+            self.paths.read,
+            key=(self.identity, values),
+            imitation=imitation(sample.query),
+            repeat=sample.run,
+        )
+        return self.response(found, latency_ms)
+
+
+async def awaited(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """The result of a function, sync or async, without blocking the other calls."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments, **keywords)
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments, **keywords))
+        except (SystemExit, StopIteration) as error:  # neither can pass through a future
+            outcome.set_exception(RuntimeError(f"it raised {error!r}"))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # Not a pool: its threads would keep the process alive after a call that never returns.
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    result = await asyncio.wrap_future(outcome)
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,98 @@
+from contextlib import suppress
+from typing import Any, Unpack
+
+from pydantic_core import to_jsonable_python
+
+from harness import GeneratorSetup, JobError, Response, Sample
+from harness.plugins.generators._connector import CodeConnector, Values, awaited
+from harness.plugins.generators._folder import FolderParams, check_choice, limits_of
+from harness.plugins.generators._objects import load_object, require
+from harness.plugins.generators._requests import RequestTemplate
+from harness.plugins.generators._responses import Paths
+
+_QUERY_KEYS = ("input", "question", "query")
+_HISTORY_KEYS = ("chat_history", "history")
+
+
+class LangChain(CodeConnector):
+    """Your own LangChain chain or retriever, or a ready pipeline over a folder."""
+
+    def __init__(
+        self,
+        setup: GeneratorSetup,
+        *,
+        chain: str | None = None,
+        input: Any = None,
+        response: Paths | None = None,
+        **params: Unpack[FolderParams],
+    ) -> None:
+        check_choice("chain", chain, params)
+        require("langchain", "langchain_core.runnables")
+        from langchain_core.retrievers import BaseRetriever
+        from langchain_core.runnables import Runnable
+
+        self._pipeline = self._chain = None
+        if chain:
+            self._chain = load_object(setup, chain)
+            if not isinstance(self._chain, Runnable):
+                raise JobError(f"{chain} is not a LangChain Runnable; for a function, use 'python'")
+            input = input or _usual_input(self._chain)
+        elif input or response:
+            raise JobError("'input' and 'response' are for your own chain")
+        else:
+            require("langchain", "langchain_openai", "langchain_text_splitters")
+            from harness.plugins.generators._langchain_pipeline import LangChainPipeline
+
+            self._pipeline = LangChainPipeline(setup, params)
+        self._template = RequestTemplate(input or "{{ query }}")
+        super().__init__(setup, sorted(self._template.uses), response)
+        if isinstance(self._chain, BaseRetriever):
+            self.supplies = ("passages", "contexts")
+        self.identity = self._pipeline.identity if self._pipeline else (chain, input)
+        self.service = setup.services.open("langchain", **limits_of(params))
+
+    async def generate(self, sample: Sample) -> Response:
+        if self._pipeline:
+            await self._pipeline.ready()
+        return await super().generate(sample)
+
+    async def ask(self, values: Values) -> Any:
+        from langchain_core.messages import convert_to_messages
+
+        request = self._template.filled(values)
+        if isinstance(request, dict):
+            turns = (
+                key for key in (*_HISTORY_KEYS, "messages") if isinstance(request.get(key), list)
+            )
+            request |= {key: convert_to_messages(request[key]) for key in turns}
+        if self._chain is not None:
+            return _plain(await self._chain.ainvoke(request))
+        assert self._pipeline
+        return _plain(await awaited(self._pipeline.invoke, request))
+
+
+def _usual_input(chain: Any) -> Any:
+    """The request that fits the chain's input schema."""
+    keys: set[str] = set()
+    with suppress(Exception):  # not every chain can describe its input
+        keys = set(chain.get_input_jsonschema().get("properties", ()))
+    if query := next((key for key in _QUERY_KEYS if key in keys), None):
+        return {query: "{{ query }}"} | {
+            key: "{{ history }}" for key in _HISTORY_KEYS if key in keys
+        }
+    return {"messages": "{{ messages }}"} if "messages" in keys else "{{ query }}"
+
+
+def _plain(value: Any) -> Any:
+    from langchain_core.documents import Document
+    from langchain_core.messages import BaseMessage
+
+    if isinstance(value, Document):
+        return {"id": value.id, "text": value.page_content, "metadata": _plain(value.metadata)}
+    if isinstance(value, BaseMessage):
+        return str(value.text)
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return to_jsonable_python(value, fallback=str)
