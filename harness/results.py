@@ -71,7 +71,7 @@ def _result_name(plan: Plan, scorer: Scorer) -> str:
 
 def _keys(plan: Plan, scorer: Scorer) -> list[str]:
     returned = (key for sample in plan.samples for key in sample.scores[scorer.name].values)
-    return list(scorer.metric.keys or dict.fromkeys(returned)) or [scorer.first_key]
+    return list(scorer.metric.keys or dict.fromkeys(returned)) or scorer.keys
 
 
 def _scale_record(scale: Scale) -> Json:

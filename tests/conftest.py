@@ -88,6 +88,18 @@ def run(command):
 
 
 @pytest.fixture
+def saved(run):
+    """Runs a job and keeps its output in a folder of this name."""
+
+    def save(name, job, *options, code=0):
+        outcome = run(job, *options, code=code)
+        outcome.folder = outcome.folder.rename(Path(name).absolute())
+        return outcome
+
+    return save
+
+
+@pytest.fixture
 def refused(run):
     """The message with which a job is refused."""
     return lambda job, *options: run(job, *options, code=2).stderr

@@ -205,3 +205,14 @@ def questions(count):
         for n in range(count)
     ]
     return samples_file(rows)
+
+
+def valued(values, metrics=("returns",), rows=None, **task):
+    """A job whose samples score `values`, or "skip" or "nan". `rows(n)` gives more of sample n."""
+    samples = []
+    for n, value in enumerate(values):
+        sample = {"id": f"q{n}", "query": f"question {n}"} | (rows(n) if rows else {})
+        samples.append(sample | {"metadata": sample.get("metadata", {}) | {"value": value}})
+    return job(
+        samples_file(samples), metrics if isinstance(metrics, dict) else [*metrics], task=task
+    )

@@ -12,6 +12,7 @@ ENTRY_POINTS = """
 answer_length = third_party:answer_length
 graded = third_party:graded
 returns = third_party:returns
+harm = third_party:harm
 spread = third_party:spread
 undeclared = third_party:undeclared
 broken = third_party_missing:metric
@@ -43,7 +44,14 @@ async def graded(sample: Sample, judge, *, prompt: str = "Grade") -> Score:
 @metric(scale=Scale(0, 1))
 def returns(sample):
     value = sample.metadata["value"]
+    if value == "skip":
+        return Score.skipped("it refused")
     return float(value) if value in ("nan", "inf") else value
+
+
+@metric(scale=Scale(0, 1, higher_is_better=False))
+def harm(sample):
+    return sample.metadata["value"]
 
 
 @metric(needs=["answer"], scope="runs")

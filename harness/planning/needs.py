@@ -30,8 +30,8 @@ class Supply:
             # A generator that is handed hits without text would answer from nothing.
             fields = [*plan.generation.generator.needs, *(["contexts"] if plan.retrieval else [])]
             self.lack_of_generator = self._missing(fields)
-            self._fields |= {"answer", "latency_ms", "usage"}
-        self._labelled_passages = dataset.gold_passages and not plan.retrieval
+            self._fields |= {*plan.generation.generator.supplies, "latency_ms", "usage"}
+        self._labelled_passages = dataset.gold_passages and not plan.retrieves
         has_runs = len({sample.id for sample in plan.samples}) < len(plan.samples)
         self._repeats = has_runs or bool(plan.generation and plan.generation.repeat > 1)
 

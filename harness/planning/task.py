@@ -1,7 +1,5 @@
 """Puts a task's plan together."""
 
-from contextlib import ExitStack
-
 from harness import registry
 from harness.console import note
 from harness.gateway.models import Gateway
@@ -12,14 +10,14 @@ from harness.planning.every_metric import EveryMetric
 from harness.planning.generator import plan_generation
 from harness.planning.needs import Supply, check_needs
 from harness.planning.plan import Plan
-from harness.planning.retriever import plan_retrieval
+from harness.planning.retriever import Resources, plan_retrieval
 from harness.planning.scorers import Scorers
 from harness.records import Sample
 from harness.stages.retrieval import RETRIEVAL_FAILED, keep_context
 from harness.stages.samples import labels_hash
 
 
-def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: ExitStack) -> Plan:
+def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: Resources) -> Plan:
     job, task = file.job, file.job.tasks[name]
     scorers = Scorers(file, name, gateway)
     named, every = scorers.named(), EveryMetric(file, name, scorers)
@@ -39,8 +37,10 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
         scorers=named + every.candidates,
         context_k=job.pipeline.context_k,
     )
-    if generator and launcher.generates:
-        if has_answers:
+    # A connector may return passages alone, and so serve a task that generates nothing.
+    may_retrieve = job.pipeline.generator and not job.pipeline.retriever
+    if generator and (launcher.generates or may_retrieve):
+        if has_answers and launcher.generates:
             note(f"{name}: the job generates answers, so the dataset's own are not scored")
         plan_generation(file, plan, generator, gateway, run_id)
     elif job.pipeline.repeat > 1 and launcher.generates:

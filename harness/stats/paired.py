@@ -75,7 +75,7 @@ def guarded_mean(
     if len(sums) < 2:
         return Difference(float(changes.mean()))
     plain = _student(sums, sizes, known_stderr)
-    groups_moved = np.count_nonzero(np.bincount(groups, moved))
+    groups_moved = int(np.count_nonzero(np.bincount(groups, moved)))
     if groups_moved >= _ENOUGH_FOR_T and (plain.stderr or 0) > TIE:
         return plain
     size = typical(sizes)

@@ -1,0 +1,120 @@
+import pytest
+from junitparser import JUnitXml
+from support import job, judges, questions, refuses, valued
+
+
+def gated(values, gate, metric="returns", **task):
+    return valued(values, [metric], gates={metric: gate}, **task)
+
+
+def statuses(outcome):
+    return [gate["status"] for gate in outcome.results["gates"]]
+
+
+@pytest.mark.parametrize(
+    ("gate", "code"),
+    [({"min": 0.7}, 0), ({"min": 0.71}, 1), ({"max": 0.7}, 0), ({"max": 0.69}, 1)],
+)
+def test_min_and_max_include_the_limit(run, gate, code):
+    assert statuses(run(gated([0.7] * 3, gate), code=code)) == [["pass", "fail"][code]]
+
+
+def test_refusing_hard_questions_cannot_raise_a_score_unseen(run):
+    outcome = run(gated([1, 1, "skip", "skip"], {"min": 0.9, "min_scored": 0.8}), code=1)
+    assert statuses(outcome) == ["pass", "fail"]
+    assert "2 of 4 samples are scored" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("metric", "after", "settings", "status", "code"),
+    [
+        ("returns", [0.8] * 50, {}, "pass", 0),
+        ("returns", [0.79] * 50, {}, "pass", 0),
+        ("returns", [0.7] * 50, {}, "fail", 1),
+        ("returns", [0.7] * 50, {"on_inconclusive": "pass"}, "fail", 1),
+        ("returns", [0] + [0.8] * 49, {}, "inconclusive", 1),
+        ("returns", [0] + [0.8] * 49, {"on_inconclusive": "pass"}, "inconclusive", 0),
+        ("harm", [0.7] * 50, {}, "pass", 0),
+        ("harm", [0.9] * 50, {}, "fail", 1),
+    ],
+)
+def test_max_drop(run, saved, metric, after, settings, status, code):
+    gate = {"max_drop": 0.01, **settings}
+    first = saved("main", gated([0.8] * 50, gate, metric), "--baseline", "none")
+    assert statuses(first) == ["skipped"]
+    assert statuses(run(gated(after, gate, metric), "--baseline", "main", code=code)) == [status]
+
+
+def test_the_output_folder_may_be_its_own_baseline(run):
+    run(gated([1] * 20, {"max_drop": 0}), "--baseline", "none")
+    assert statuses(run(gated([0] * 20, {"max_drop": 0}), "--baseline", "out", code=1)) == ["fail"]
+
+
+def test_no_gate_passes_on_missing_scores(run, server):
+    assert statuses(run(gated([1, "nan"], {"min": 0, "max": 1}), code=3)) == ["fail"] * 2
+    assert statuses(run(gated(["skip"] * 2, {"max": 1}), code=1)) == ["fail"]
+    assert statuses(run(gated([1, "nan"], {"min": 1}, max_failed=0.5))) == ["pass"]
+    server.script = lambda call: refuses(503)
+    task = judges(server) | {"gates": {"graded": {"max": 3, "max_drop": 3}}}
+    outcome = run(job(questions(3), ["graded"], task=task), "--baseline", "none", code=3)
+    assert (outcome.value("graded"), statuses(outcome)) == (None, ["fail"] * 2)
+
+
+def test_an_unfair_baseline_is_refused_before_any_call_unless_forced(run, saved, refused, server):
+    def judged(count, judge):
+        task = judges(server, judge_llm=judge) | {"gates": {"graded": {"max_drop": 3}}}
+        return job(questions(count), ["graded"], task=task)
+
+    assert "--baseline none on a first run" in refused(judged(3, "sim"))
+    saved("main", judged(3, "sim"), "--baseline", "none")
+    assert "another judge: other" in refused(judged(3, "other"), "--baseline", "main")
+    assert "queries or their labels differ" in refused(judged(4, "sim"), "--baseline", "main")
+    assert "holds no results.yml" in refused(judged(3, "sim"), "--baseline", "nowhere")
+    assert len(server.calls) == 3
+    outcome = run(judged(4, "sim"), "--baseline", "main", "--force_baseline")
+    assert "on 3 queries" in outcome.stdout
+    assert "the baseline was forced" in outcome.results["notes"][0]
+
+
+def test_a_baseline_with_failed_scores_is_refused(saved, refused):
+    saved("main", valued([1, "nan"]), code=3)
+    assert "some of its scores failed" in refused(gated([1, 1], {"max_drop": 0}), "--baseline=main")
+
+
+def test_a_gate_can_name_a_slice(run):
+    gates = [{"min": 0.5}, {"min": 0.5, "slice": {"hard": True}}]
+    outcome = run(gated([1, 0], gates, rows=lambda n: {"metadata": {"hard": n == 1}}), code=1)
+    assert statuses(outcome) == ["pass", "fail"]
+    assert "returns [hard=true] min 0.5" in outcome.stdout
+
+
+def test_set_reaches_a_gate_whose_name_has_a_dot(run):
+    dotted = valued([0.5], gates={"returns.returns": {"min": 0.4}})
+    run(dotted, "--set", "tasks.t.gates.returns.returns.min=0.6", code=1)
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ({"gates": {"retuns": {"min": 1}}}, "did you mean 'returns'?"),
+        ({"gates": {"returns": {"mim": 1}}}, "gates.returns.mim: unknown key; did you mean 'min'?"),
+        ({"gates": {"returns": [{"min": 1}, {"mim": 1}]}}, "gates.returns.1.mim: unknown key"),
+        ({"gates": {"returns": 0.5}}, "gates.returns: must hold keys and values"),
+        ({"gates": {"returns": {}}}, "a gate needs min"),
+        ({"gates": {"returns": {"max": 80}}}, "80 is outside the range, 0 to 1"),
+        ({"gates": {"returns": {"min": 1, "slice": {"value": 7}}}}, "no sample's value is '7'"),
+        ({"slices": ["valu"]}, "did you mean 'value'?"),
+    ],
+)
+def test_wrong_gates_and_slices_are_refused(refused, task, expected):
+    assert expected in refused(valued([1], **task))
+
+
+def test_junit_has_a_case_for_each_limit(run):
+    gate = {"min": 0.9, "max": 1, "max_drop": 0.1}
+    run(gated([0.5], gate), "--baseline", "none", code=1)
+    (suite,) = JUnitXml.fromfile("out/junit.xml")
+    assert (suite.tests, suite.failures, suite.skipped, suite.errors) == (4, 1, 1, 0)
+    assert [case.name for case in suite if case.is_failure] == ["returns min 0.9"]
+    run(valued(["nan"]), code=3)
+    assert JUnitXml.fromfile("out/junit.xml").errors == 1
