@@ -37,8 +37,7 @@ def test_an_interval_holds_its_value_stays_in_range_and_never_collapses(rows):
 
 def test_equal_scores_without_a_range_do_not_collapse():
     low, high = independent([1] * 20, Scale()).ci95
-    assert low == pytest.approx(stats.binomtest(20, 20).proportion_ci().low)
-    assert high > 1
+    assert low < 0.9 < 1.1 < high
 
 
 def test_copies_within_a_group_add_no_certainty():

@@ -53,7 +53,7 @@ def answering(server, count=40, **top):
     """`good` is always right, `close` misses one, and `bad` misses half."""
 
     def script(call):
-        number = int(call.prompt.split("question ")[1].split()[0])
+        number = int(call.prompt.split()[-1])
         wrong = {"good": False, "close": number == 0, "bad": number % 2}.get(call.body["model"])
         return refuses(400, "bad input") if wrong is None else says("no" if wrong else "yes")
 

@@ -132,7 +132,7 @@ class JobFile:
 
     def _as_written(self, keys: Keys) -> Keys:
         """A gate that is written alone is validated as the first of a list."""
-        listed = any(path[-3:] == ("gates", *keys[3:5]) for path in self._lines)
+        listed = any(forms.moved(path)[:5] == keys[:5] for path in self._lines)
         return keys[:4] + keys[5:] if keys[2:3] == ("gates",) and not listed else keys
 
     def _validate(self, model: type[ModelT], values: Any, keys: Keys) -> ModelT:

@@ -24,7 +24,7 @@ def test_xquad_is_answered_by_llama_cpp(run, data, llama):
             "latency_ms",
         ],
         retriever={"top_k": 2, "index_embedding_model": {"api_endpoint": MINILM}},
-        target={"api_endpoint": {"url": llama, "model_id": "smol", "max_tokens": 256}},
+        target={"api_endpoint": {"url": llama, "model_id": "smol", "request_timeout": 600}},
     )
     outcome = run(rag)
     assert outcome.value("token_f1") > 0
