@@ -58,6 +58,7 @@ class Metric:
     prepare: Callable[[], object] | None = None
     tolerates: tuple[str, ...] = ()
     compare: Mapping[str, Any] | None = None
+    service: Mapping[str, Any] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -83,6 +84,7 @@ def metric(
     prepare: Callable[[], object] | None = None,
     tolerates: Iterable[str] = (),
     compare: Mapping[str, Any] | None = None,
+    service: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[..., Any]], Metric]:
     """Declare a metric: a function, sync or async, from a sample to a number, a dict or a `Score`.
 
@@ -100,6 +102,7 @@ def metric(
     tolerates: those of `needs` that a single sample may lack and still be scored.
     compare: a local model that scores pairs of texts: its `kind` (`entailment` or `bert_score`),
         `model_id` and other settings. The function gets it as the async parameter `compare`.
+    service: the arguments of `Services.open`. The function gets that service as `service`.
     """
     needed = tuple(needs)
     for name in needed:
@@ -116,4 +119,5 @@ def metric(
         prepare,
         tuple(tolerates),
         compare,
+        service,
     )

@@ -1,6 +1,7 @@
 """Local models that read two texts together: rerankers, NLI models and HHEM."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -106,14 +107,13 @@ class Relevance(_CrossEncoder):
 
 
 class _Entailment(_CrossEncoder):
-    """Gives a premise and a hypothesis the probabilities of `entailment` and of `neutral`."""
+    """Gives a premise and a hypothesis the probability of `entailment`, and any of `contradiction`."""
 
     kind = "entailment"
-    _entailed: int
-    _neutral: int | None = None
+    _labels: dict[str, int]  # the column of each
 
-    def _windows(self, premise: str, hypothesis: str) -> list[Tokens]:
-        raise NotImplementedError
+    @abstractmethod
+    def _windows(self, premise: str, hypothesis: str) -> list[Tokens]: ...
 
     def run(self, inputs: list[Pair]) -> list[Output]:
         from scipy.special import softmax
@@ -122,14 +122,13 @@ class _Entailment(_CrossEncoder):
         rows = iter(softmax(self._logits([row for it in windows for row in it]), axis=1).tolist())
         outputs = []
         for parts in windows:
-            best = max((next(rows) for _ in parts), key=lambda row: row[self._entailed])
-            neutral = 0 if self._neutral is None else best[self._neutral]
-            reply = json.dumps({"entailment": best[self._entailed], "neutral": neutral})
+            best = max((next(rows) for _ in parts), key=lambda row: row[self._labels["entailment"]])
+            reply = json.dumps({label: best[at] for label, at in self._labels.items()})
             outputs.append((reply.encode(), sum(len(row["input_ids"]) for row in parts)))
         return outputs
 
     def imitate(self, key: bytes) -> bytes:
-        return json.dumps({"entailment": key[0] / 255, "neutral": 0}).encode()
+        return json.dumps({"entailment": key[0] / 255}).encode()
 
 
 class _Nli(_Entailment):
@@ -143,7 +142,9 @@ class _Nli(_Entailment):
                 f"{self.name} is not an NLI model: none of its labels ({', '.join(labels)}) "
                 "is 'entailment'"
             )
-        self._entailed, self._neutral = entailed, labels.get("neutral")
+        self._labels = {"entailment": entailed}
+        if {"neutral", "contradiction"} <= labels.keys():
+            self._labels["contradiction"] = labels["contradiction"]
 
     def _windows(self, premise: str, hypothesis: str) -> list[Tokens]:
         """A premise that is too long is read in overlapping parts."""
@@ -169,8 +170,6 @@ class _Nli(_Entailment):
 class _Hhem(_Entailment):
     """HHEM is a plain T5 classifier, so it loads without its own code, which needs transformers 4."""
 
-    _entailed = 1
-
     def __init__(self, endpoint: Endpoint, folder: Path) -> None:
         super().__init__(endpoint, folder)
         from transformers import AutoTokenizer, T5Config, T5ForTokenClassification
@@ -184,6 +183,7 @@ class _Hhem(_Entailment):
         self._load(T5ForTokenClassification, config=config, key_mapping={r"^t5\.": ""})
         self._tokenizer = AutoTokenizer.from_pretrained(foundation, trust_remote_code=False)
         self._prompt = stated.get("prompt", _HHEM_PROMPT)
+        self._labels = {"entailment": 1}
 
     def _windows(self, premise: str, hypothesis: str) -> list[Tokens]:
         return [self._tokenizer(self._prompt.format(text1=premise, text2=hypothesis))]

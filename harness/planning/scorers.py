@@ -9,6 +9,7 @@ from typing import Any
 from harness import registry
 from harness.errors import JobError
 from harness.gateway.models import Gateway
+from harness.gateway.services import Services
 from harness.hashing import digest
 from harness.job.file import JobFile
 from harness.job.forms import implied_params
@@ -19,6 +20,7 @@ from harness.stages.scoring import Scorer
 from harness.stages.thresholds import PASS, PASS_SCALE, check_threshold
 
 ALL = "all"
+_STAGE = "scoring"  # in `usage`, for what is not a judge
 JUDGE_KEYS = {"judge": "judge_llm", "embedder": "judge_embeddings"}
 # The settings of a judge that bear on its verdicts. Its address and key do not.
 _DECISIVE = {
@@ -37,6 +39,7 @@ class Scorers:
             "judge": judges.endpoint("judge_llm"),
             "embedder": judges.endpoint("judge_embeddings"),
         }
+        self._services = Services(file.job, gateway.traffic, gateway.meters, task, _STAGE)
         self._models: dict[str, Any] = {}
         self._scales: dict[str, dict[str, Scale]] = {}
 
@@ -72,7 +75,9 @@ class Scorers:
         with self._file.at(*self._keys(scorer.name)):
             arguments |= {role: self.model(role) for role in metric.models}
             if metric.compare:
-                arguments["compare"] = self._gateway.comparer(metric.compare, self._task, "scoring")
+                arguments["compare"] = self._gateway.comparer(metric.compare, self._task, _STAGE)
+            if metric.service:
+                arguments["service"] = self._services.open(**metric.service)
             if metric.prepare:
                 metric.prepare()
         return replace(scorer, arguments=arguments)
@@ -98,7 +103,7 @@ class Scorers:
         """An entry point is a metric, or a function that makes one from the job's `params`."""
         plugin = registry.load("metrics", config.type)
         if isinstance(plugin, Metric):
-            given = (*MODELS, "compare") if plugin.compare else MODELS
+            given = (*MODELS, *(it for it in ("compare", "service") if getattr(plugin, it)))
             return plugin, self._file.params(plugin.function, config.params, keys, given)
         parameters = inspect.signature(plugin).parameters.values()
         if not any(parameter.kind is parameter.POSITIONAL_OR_KEYWORD for parameter in parameters):

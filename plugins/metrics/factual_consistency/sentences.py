@@ -1,0 +1,62 @@
+"""The sentences of an answer that claim something, without a model."""
+
+from dataclasses import dataclass
+
+import regex
+
+from harness.plugins._text import UNSPACED, sentences, words
+
+_SOURCE = (
+    r"(?:(?:the|these|this|provided|given|available|above|retrieved)\s+){0,3}"
+    r"\b(?:passages?|documents?|contexts?|sources?|texts?|information)\b"
+    r"(?:\s+(?:provided|given|above))?(?:\s*\d+(?:(?:,|,? and| &)\s*\d+)*)?"
+)
+_LIST_MARK = regex.compile(r"^\s*(?:[-*•>#]+|(?:step\s*)?\d{1,2}[.):])\s+(?=\S)", regex.I)
+_NUMBERING = regex.compile(r"\d{1,2}\.")
+# Words about where a claim comes from, which no passage could bear out.
+_FRAMING = regex.compile(
+    rf" ?\[\d+(?:\s*,\s*\d+)*\]|\*\*| ?\((?:see\s+|from\s+)?{_SOURCE}\)"
+    r"|\b(?:based on|according to|as \w+ed in)(?: the information(?: provided)? in)?"
+    rf"\s+{_SOURCE}\s*[,:]\s*"
+    rf"|^{_SOURCE}\s+(?:also\s+)?(?:state|say|mention|suggest|note|explain)s?\s+(?:that\s+)?",
+    regex.I,
+)
+_REFUSAL = regex.compile(
+    rf"{_SOURCE}\s+(?:do|does|did)(?: not|n['’]t)\s+(?:\w+ly\s+)?"
+    r"(?:say|state|mention|provide|contain|specify|include|give|answer)\b"
+    r"|(?:^|\bI(?:['’]m| am)? )(?:unable to|cannot|can['’]t|do not|don['’]t) "
+    r"(?:answer|know|have (?:\w+ ){0,2}(?:information|answer))\b"
+    r"|^(?:I(?:['’]m| am) )?sorry\W*$",
+    regex.I,
+)
+_CLAUSE_END = regex.compile(r";\s+|,?\s(?:but|although|though|however,?)\s", regex.I)
+_NO_STATEMENT = (":", "：", "?", "？")  # a lead-in, or a question
+_UNIT = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]{{1,30}}")
+_LONGEST_CLAIM = 100  # words
+
+
+@dataclass(frozen=True)
+class Claim:
+    sentence: str  # as the answer has it
+    text: str  # without citation marks and the like
+
+
+def claims(answer: str) -> list[Claim]:
+    whole = [it for line in answer.splitlines() for it in sentences(_LIST_MARK.sub("", line))]
+    whole = [it for it in whole if not _NUMBERING.fullmatch(it)] or whole
+    found = (Claim(part, _stated(part)) for it in whole for part in parts(it, _LONGEST_CLAIM))
+    return [it for it in found if words(it.text) and not it.text.endswith(_NO_STATEMENT)]
+
+
+def parts(text: str, size: int, shared: int = 0) -> list[str]:
+    """Stretches of at most `size` words, each sharing some with the one before."""
+    spans = [match.span() for match in _UNIT.finditer(text)]
+    starts = range(0, max(len(spans) - shared, 1), size - shared) if spans else ()
+    return [text[spans[at][0] : spans[at : at + size][-1][1]] for at in starts]
+
+
+def _stated(sentence: str) -> str:
+    text = _FRAMING.sub("", sentence).strip()
+    if not _REFUSAL.search(text):
+        return text
+    return "; ".join(it for it in _CLAUSE_END.split(text) if not _REFUSAL.search(it))
