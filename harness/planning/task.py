@@ -37,7 +37,7 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
         scorers=named + every.candidates,
         context_k=job.pipeline.context_k,
     )
-    # A connector may return passages alone, and so serve a task that generates nothing.
+    # A connector finds its own passages, so it also serves a task that scores no answers.
     may_retrieve = job.pipeline.generator and not job.pipeline.retriever
     if generator and (launcher.generates or may_retrieve):
         if has_answers and launcher.generates:
