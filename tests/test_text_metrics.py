@@ -1,6 +1,8 @@
 """ROUGE, BLEU, overlap and semantic similarity."""
 
+import json
 import warnings
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -123,3 +125,11 @@ def test_an_empty_answer_stays_in_the_run_with_0(run, server):
 def test_wrong_bleu_weights_are_refused(refused, weights):
     dataset = samples_file([{"answer": "a", "references": ["a"]}])
     assert "params.weights" in refused(job(dataset, {"bleu": {"params": {"weights": weights}}}))
+
+
+def test_overlap_is_refused_on_the_labelled_passages(refused):
+    question = {"id": "q", "question": "When?", "answers": [{"text": "ten"}]}
+    paragraph = {"context": "It opens at ten.", "qas": [question]}
+    Path("squad.json").write_text(json.dumps({"data": [{"paragraphs": [paragraph]}]}))
+    dataset = {"format": "squad", "path": "squad.json"}
+    assert "needs a retriever" in refused(job(dataset, ["overlap_mrr"]))

@@ -37,11 +37,9 @@ class Supply:
 
     def lack(self, metric: Metric) -> str | None:
         """Why the metric cannot be scored, if it cannot."""
-        fields = {*metric.fields}
         if missing := self._missing(metric.fields):
             return missing
-        labels = {"qrels", "evidence"}
-        if self._labelled_passages and labels & fields and {"passages", "contexts"} & fields:
+        if self._labelled_passages and _grades_retrieval(metric):
             return "needs a retriever: the dataset's passages are the labelled ones"
         if metric.scope == "runs" and not self._repeats:
             return "needs several runs of a query; set pipeline.repeat to 2 or more"
@@ -50,6 +48,13 @@ class Supply:
     def _missing(self, fields: Iterable[str]) -> str | None:
         name = next((name for name in fields if name not in self._fields), None)
         return name and f"needs `{name}`, which no sample has{_REMEDIES.get(name, '')}"
+
+
+def _grades_retrieval(metric: Metric) -> bool:
+    """Whether it matches passages with labels, which the labelled passages would always fit."""
+    fields = {*metric.fields}
+    by_words = "references" in fields and "answer" not in fields and not metric.models
+    return bool({"passages", "contexts"} & fields and ({"qrels", "evidence"} & fields or by_words))
 
 
 def check_needs(file: JobFile, task: str, supply: Supply, scorers: Sequence[Scorer]) -> None:

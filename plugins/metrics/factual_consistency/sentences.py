@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import regex
 
+from harness import Sample
 from harness.plugins._text import UNSPACED, sentences, words
+from harness.plugins.metrics._answers import uncited
 
 _SOURCE = (
     r"(?:(?:the|these|this|provided|given|available|above|retrieved)\s+){0,3}"
@@ -15,7 +17,7 @@ _LIST_MARK = regex.compile(r"^\s*(?:[-*•>#]+|(?:step\s*)?\d{1,2}[.):])\s+(?=\S
 _NUMBERING = regex.compile(r"\d{1,2}\.")
 # Words about where a claim comes from, which no passage could bear out.
 _FRAMING = regex.compile(
-    rf" ?\[\d+(?:\s*,\s*\d+)*\]|\*\*| ?\((?:see\s+|from\s+)?{_SOURCE}\)"
+    rf"\*\*| ?\((?:see\s+|from\s+)?{_SOURCE}\)"
     r"|\b(?:based on|according to|as \w+ed in)(?: the information(?: provided)? in)?"
     rf"\s+{_SOURCE}\s*[,:]\s*"
     rf"|^{_SOURCE}\s+(?:also\s+)?(?:state|say|mention|suggest|note|explain)s?\s+(?:that\s+)?",
@@ -56,7 +58,7 @@ def parts(text: str, size: int, shared: int = 0) -> list[str]:
 
 
 def _stated(sentence: str) -> str:
-    text = _FRAMING.sub("", sentence).strip()
+    text = _FRAMING.sub("", uncited(Sample(answer=sentence))).strip()
     if not _REFUSAL.search(text):
         return text
     return "; ".join(it for it in _CLAUSE_END.split(text) if not _REFUSAL.search(it))
