@@ -1,6 +1,7 @@
 """BERTScore, by the library of its authors."""
 
 import json
+import warnings
 from pathlib import Path
 
 from harness.errors import JobError
@@ -49,6 +50,9 @@ class BertScore(TorchModel[Pair]):
             rescale_with_baseline=bool(baseline),
             baseline_path=str(table),
         )
+        if baseline:
+            with warnings.catch_warnings(action="ignore"):  # about an array that it only reads
+                _ = self._scorer.baseline_vals
         self._tokenizer = self._scorer._tokenizer
         positions = settings(self._folder, "config.json").get("max_position_embeddings", 514)
         if self._tokenizer.model_max_length > positions:  # it states no limit
