@@ -20,7 +20,9 @@ def as_list(cell: str, numbers: bool) -> list[Any]:
     # Python would join strings that have no comma between them, which is how numpy prints them.
     if re.fullmatch(rf"\[\s*+(?:(?:{item}|np\.\w+\((?:{item})\))\s*+,?\s*+)*+\]", text, re.DOTALL):
         return [_literal(it) for it in re.findall(rf"(?<!\w)(?:{item})", text, re.DOTALL)]
-    if re.match(r"""\[\s*(['"]|\{\s*['"])""", text) and not re.match(rf"\[{_STRING}\]", text):
+    if re.match(r"""\[\s*(['"‘“]|\{\s*['"])""", text) and not re.match(
+        rf"\[(?:{_STRING}|“[^”]*”)\]\s*\S", text
+    ):
         raise ValueError(f"starts as a list, but is not a whole list of texts: {text:.40}")
     return [cell]
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # trec_eval keeps a counter for every grade up to the largest.
 Grade = Annotated[int, Field(ge=-1000, le=1000)]
+# In the `labels` column of a test set that a model wrote.
+MODEL_LABELLED = "model-labelled"
 
 
 class Record(BaseModel):

@@ -228,7 +228,7 @@ def _delimited(path: Path, text: str, keys: Sequence[str]) -> Iterator[_Record]:
         raise JobError(f"{path}:{above + 1}: there are two columns named '{twice}'")
     width = max(number for number, heading in enumerate(header, 1) if heading)
     for line, cells in _lines(path, text, separator, above + 1):
-        if not any(cells) or cells == header:
+        if not any(cells) or cells in (header, ["```"]):  # the latter ends a pasted block
             continue
         if len(cells) < width or any(cells[width:]):
             raise JobError(

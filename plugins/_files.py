@@ -46,6 +46,8 @@ def lines(file: File) -> Iterator[tuple[str, str]]:
 
 def json_lines(file: File) -> Iterator[tuple[str, Row]]:
     for place, line in lines(file):
+        if line.startswith("[") or line == "{":
+            raise JobError(f"{place}: expected JSON Lines, with one whole object on each line")
         try:
             row = from_json(line)
         except ValueError as error:

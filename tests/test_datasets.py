@@ -105,6 +105,32 @@ def test_qrels_read_the_same_however_they_are_saved(qrels, form, newline, openin
     assert read_qrels(Path("qrels")) == qrels
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Labels of March\n\nscore;corpus-id;query-id;remark\n2;d 1;q1;fine\n",
+        "doc_id\tqid\tlabel\nd 1\tq1\t2\ndoc_id\tqid\tlabel\n",
+        "question\tpage\tgrade\nq1\td 1\t2\n",
+    ],
+)
+def test_a_header_says_which_column_of_the_qrels_is_which(text):
+    Path("qrels").write_text(text)
+    assert read_qrels(Path("qrels")) == {"q1": {"d 1": 2}}
+
+
+def test_topics_may_be_quoted_and_must_cover_the_labels(run, refused):
+    Path("qrels").write_text("1 0 a 1\n")
+    Path("run").write_text("1 Q0 a 1 1 t\n")
+    dataset = {"format": "trec", "path": "qrels", "params": {"topics": "topics"}}
+    scored = job(
+        dataset, ["retriever_map"], retriever={"type": "run_file", "params": {"path": "run"}}
+    )
+    Path("topics").write_text('"1"\t"say ""hi"""\n')
+    assert run(scored).samples()[0]["query"] == 'say "hi"'
+    Path("topics").write_text("say hi\t1\n")
+    assert "labels queries that topics lacks" in refused(scored)
+
+
 def squad_file(*paragraphs):
     Path("squad.json").write_text(json.dumps({"data": [{"title": "T", "paragraphs": paragraphs}]}))
     return {"format": "squad", "path": "squad.json"}
@@ -114,7 +140,7 @@ def test_squad_2_has_answerable_and_unanswerable_questions(run):
     text = "It has four doors. The red bus seats four people and one dog at most."
     answers = [{"text": "four", "answer_start": 37}, {"text": "four people", "answer_start": 37}]
     qas = [
-        {"id": "a", "question": "bus seats?", "answers": answers, "is_impossible": False},
+        {"id": "a", "question": "bus seats?", "answers": answers, "is_impossible": "false"},
         {"id": "b", "question": "bus age?", "answers": [], "is_impossible": True},
     ]
     outcome = run(searched(squad_file({"context": text, "qas": qas})))

@@ -1,10 +1,14 @@
 """Reads a task's dataset."""
 
+from dataclasses import replace
+
 from harness import registry
+from harness.console import note
+from harness.documents import read_documents
 from harness.folders import cache_folder
 from harness.job.file import JobFile
 from harness.protocols import DatasetSetup
-from harness.records import Dataset, Sample
+from harness.records import MODEL_LABELLED, Dataset, Sample
 from harness.stages.samples import identified, subset
 from harness.tables import Tables
 
@@ -22,6 +26,14 @@ def read_dataset(file: JobFile, name: str) -> tuple[Dataset, list[Sample]]:
     )
     with file.at(*keys):
         dataset: Dataset = plugin(setup, **file.params(plugin, config.params, keys))
-        if config.ignore_identical_ids is None:
-            config.ignore_identical_ids = dataset.ignore_identical_ids
-        return dataset, subset(identified(dataset.samples), config.limit, config.seed)
+        samples = subset(identified(dataset.samples), config.limit, config.seed)
+    if problem := setup.tables.unused():
+        raise file.error((*keys, "columns"), problem)
+    if config.corpus:
+        with file.at(*keys, "corpus"):
+            dataset = replace(dataset, corpus=read_documents(file.find(config.corpus)))
+    if config.ignore_identical_ids is None:
+        config.ignore_identical_ids = dataset.ignore_identical_ids
+    if any(sample.metadata.get("labels") == MODEL_LABELLED for sample in samples):
+        note(f"{name}: the questions and their labels are model-labelled")
+    return dataset, samples

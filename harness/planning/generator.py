@@ -46,6 +46,8 @@ def plan_generation(
             keys, f"'{config.type}' finds its own passages here, so leave out pipeline.retriever"
         )
     for sample in plan.samples if generator.retrieves else ():
+        if not sample.query.strip():
+            raise file.error(keys, f"{sample.place}: the query is empty, so it cannot be asked")
         sample.passages = sample.answer = sample.error = None
     if not generator.metered:
         plan.unmetered.append(f"{plan.name}: generation")

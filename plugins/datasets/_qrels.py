@@ -1,32 +1,28 @@
 """Relevance labels, in TREC's four columns or BEIR's three."""
 
 import csv
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 
 from harness import JobError
 from harness.plugins._files import File, lines
 
 _LARGEST_GRADE = 1000
-_GRADE_HEADINGS = ("score", "relevance", "rel", "grade", "label")
+_LINES_ABOVE_THE_HEADER = 20
+_HEADINGS = (
+    r"query.?id|q.?id|query|topic(.?id)?",
+    r"(corpus|doc|document|p).?id|doc.?no|doc(ument)?",
+    r"score|relevance|rel|grade|label",
+)
 
 
 def read_qrels(file: File) -> dict[str, dict[str, int]]:
     qrels: defaultdict[str, dict[str, int]] = defaultdict(dict)
     places: dict[tuple[str, str], str] = {}
-    for place, line in lines(file):
-        cells = _cells(line)
-        if (
-            not cells
-            or line.startswith("#")
-            or (not qrels and cells[-1].lower() in _GRADE_HEADINGS)
-        ):
-            continue
-        if len(cells) not in (3, 4) or not all(cells):
-            raise JobError(
-                f"{place}: expected a query id, a document id and a grade, separated by tabs or "
-                f"spaces (TREC's unused second column may be there too); found '{line[:60]}'"
-            )
-        query, document, grade = cells[0], cells[-2], _grade(cells[-1], place)
+    for place, (query, document, cell) in _labels(file):
+        grade = _grade(cell, place)
         first = places.setdefault((query, document), place)
         if qrels[query].setdefault(document, grade) != grade:
             raise JobError(f"{first} and {place} give '{document}' different grades for '{query}'")
@@ -35,11 +31,48 @@ def read_qrels(file: File) -> dict[str, dict[str, int]]:
     return dict(qrels)
 
 
-def _cells(line: str) -> list[str]:
-    if line.count("\t") < 2:
+def _labels(file: File) -> Iterator[tuple[str, list[str]]]:
+    """The query, the document and the grade on each line. A header may put them in any order."""
+    skip, separator, width, columns = _header(file)
+    for number, (place, line) in enumerate(islice(lines(file), skip, None)):
+        cells = _cells(line, separator)
+        if not any(cells) or line.startswith("#"):
+            continue
+        if re.fullmatch(_HEADINGS[2], cells[-1].lower()) and not number:
+            continue  # a header with names of its own
+        if len(cells) <= width:
+            cells = [cells[column] for column in columns if column < len(cells)]
+        elif len(cells) == 4 and (not width or cells[1] in ("0", "Q0")):
+            del cells[1]
+        if len(cells) != 3 or not all(cells):
+            raise JobError(
+                f"{place}: expected a query id, a document id and a grade, separated by tabs or "
+                f"spaces (TREC's unused second column may be there too); found '{line[:60]}'"
+            )
+        if not all(map(re.fullmatch, _HEADINGS, map(str.lower, cells))):  # files were joined
+            yield place, cells
+
+
+def _header(file: File) -> tuple[int, str, int, list[int]]:
+    """The number of lines up to and with the header, its separator and width, and the three columns."""
+    for number, (_, line) in enumerate(islice(lines(file), _LINES_ABOVE_THE_HEADER), 1):
+        for separator in "\t,;":
+            names = [cell.lower() for cell in _cells(line, separator)]
+            found = [
+                [n for n, it in enumerate(names) if re.fullmatch(kind, it)] for kind in _HEADINGS
+            ]
+            if all(len(columns) == 1 for columns in found):
+                return number, separator, len(names), [columns[0] for columns in found]
+        if re.fullmatch(r"(\S+\s+){2,3}-?\d{1,3}(\.0+)?", line):
+            break  # labels have begun
+    return 0, "\t", 0, []
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == "\t" and line.count(separator) < 2:
         return line.split()
     # Tabs let an id hold spaces, and BEIR writes its files with CSV quoting.
-    return [cell.strip() for cell in next(csv.reader([line], delimiter="\t"))]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
 
 
 def _grade(text: str, place: str) -> int:

@@ -52,9 +52,7 @@ def _sample(question: Row, place: str, document: Document) -> Sample:
         id="" if question.get("id") is None else text_field(question, place, "id"),
         query=text_field(question, place, "question"),
         passages=[Passage(id=document.id, text=document.text)],
-        answerable=not question["is_impossible"]
-        if "is_impossible" in question
-        else bool(answers) or None,
+        answerable=_answerable(question.get("is_impossible"), bool(answers), place),
         metadata=dict(document.metadata),
         place=place,
     )
@@ -69,6 +67,14 @@ def _sample(question: Row, place: str, document: Document) -> Sample:
     if answers:  # the others are alternatives to the first, not further facts
         sample.evidence = _quote(document.text, texts[0], answers[0][1].get("answer_start"))
     return sample
+
+
+def _answerable(impossible: Any, has_answers: bool, place: str) -> bool | None:
+    if impossible is None:
+        return has_answers or None
+    if str(impossible).lower() not in ("true", "false", "1", "0"):
+        raise JobError(f"{place}: 'is_impossible' must be true or false, not {impossible!r:.40}")
+    return str(impossible).lower() in ("false", "0")
 
 
 def _quote(paragraph: str, answer: str, start: Any) -> list[str]:

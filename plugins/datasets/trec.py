@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from harness import Dataset, DatasetSetup, JobError, Sample
@@ -8,19 +9,30 @@ from harness.plugins.datasets._qrels import read_qrels
 def trec(setup: DatasetSetup, *, topics: Path | None = None) -> Dataset:
     """A TREC qrels file, to score a run file against."""
     queries = _read_topics(topics) if topics else {}
+    qrels = read_qrels(setup.path)
+    if topics and (absent := qrels.keys() - queries.keys()):
+        raise JobError(
+            f"{setup.path} labels queries that {topics} lacks ({len(absent):,}, such as '{min(absent)}')"
+        )
     return Dataset(
         Sample(id=id, query=queries.get(id, ""), qrels=grades, place=str(setup.path))
-        for id, grades in read_qrels(setup.path).items()
+        for id, grades in qrels.items()
     )
 
 
 def _read_topics(file: Path) -> dict[str, str]:
     queries: dict[str, tuple[str, str]] = {}
     for place, line in lines(file):
-        id, tab, query = line.partition("\t")
-        if not tab:
+        cells = [_unquoted(cell.strip()) for cell in line.split("\t")]
+        if len(cells) != 2:
             raise JobError(f"{place}: expected a query id, a tab, and the query")
-        first_query, first_place = queries.setdefault(id.strip(), (query.strip(), place))
-        if first_query != query.strip():
+        id, query = cells
+        first_query, first_place = queries.setdefault(id, (query, place))
+        if first_query != query:
             raise JobError(f"{first_place} and {place} differ, but share the id '{id}'")
     return {id: query for id, (query, _) in queries.items()}
+
+
+def _unquoted(cell: str) -> str:
+    """As a spreadsheet quotes a whole cell. Other quotation marks are part of the query."""
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell

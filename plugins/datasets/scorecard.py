@@ -1,0 +1,16 @@
+from harness import Dataset, DatasetSetup
+from harness.plugins.datasets._rows import one_row_each
+
+_COLUMNS = {
+    "query": ("query",),
+    "id": ("id",),
+    "answer": ("generated_response",),
+    "references": ("ground_truth",),
+    "ground_truths": ("ground_truths",),
+    "contexts": ("retrieved_contexts",),
+}
+
+
+def scorecard(setup: DatasetSetup) -> Dataset:
+    """A rag-scorecard dataset."""
+    return one_row_each(setup, _COLUMNS)
