@@ -1,0 +1,163 @@
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.errors import JobError, suggestion
+from harness.questions.settings import TYPES, Settings
+
+_COUNT = click.IntRange(1, 10_000)
+_POSITIVE = click.IntRange(min=1)
+
+
+def _read_config(context: click.Context, _: object, path: Path | None) -> None:
+    """The file's keys are the options' names, and its values their defaults."""
+    from dotenv import load_dotenv
+
+    from harness.job.forms import FormError
+    from harness.job.reading import parse, read_text, with_environment
+
+    for folder in (Path.cwd(), *([path.parent] if path else ())):
+        load_dotenv(folder / ".env", encoding="utf-8-sig")
+    if path is None:
+        return
+    values, lines = parse(read_text(path), str(path))
+    if not isinstance(values, dict):
+        raise JobError(f"{path}: must hold keys such as `source` and `model`")
+    known = {it.name or "" for it in context.command.params} - {"config", "as_json"}
+    for key in values.keys() - known:
+        raise JobError(
+            f"{path}:{lines.get((key,), 1)}: {key}: unknown key; {suggestion(key, known)}"
+        )
+    try:
+        values = with_environment(values)
+    except FormError as error:
+        raise JobError(f"{path}: {error.args[1]}") from None
+    context.default_map = {key: _as_typed(it) for key, it in values.items() if it is not None}
+    source = Path(str(values.get("source") or "."))
+    if not source.exists() and (path.parent / source).exists():
+        context.default_map["source"] = str(path.parent / source)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{name}={weight}" for name, weight in value.items()]
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _weights(_: click.Context, __: object, text: str) -> dict[str, float]:
+    weights = {}
+    for part in text.split(","):
+        name, _equals, weight = (it.strip() for it in part.partition("="))
+        if name not in TYPES:
+            raise click.BadParameter(f"'{name}' is not a type; {suggestion(name, TYPES)}")
+        weights[name] = click.FLOAT(weight or "1")
+    if not (min(weights.values()) >= 0 and 0 < sum(weights.values()) < math.inf):
+        raise click.BadParameter("weights are numbers from 0 up, and one must be above 0")
+    return {name: weights[name] for name in TYPES if weights.get(name)}
+
+
+def _extensions(_: click.Context, __: object, text: str | None) -> tuple[str, ...] | None:
+    return tuple(f".{it.strip(' .*').lower()}" for it in text.split(",")) if text else None
+
+
+@click.command("generate_queries", context_settings={"show_default": True})
+@click.argument("source")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    is_eager=True,
+    expose_value=False,
+    callback=_read_config,
+    help="A YAML file with `source` and any of these options.",
+)
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    default="queries.csv",
+    help="A .csv or .jsonl file, or a folder for BEIR's layout.",
+)
+@click.option("--model", required=True, help="The model that writes the questions.")
+@click.option("--url", help="Its endpoint.")
+@click.option("--format", help="Its provider, such as openai or anthropic, if there is no URL.")
+@click.option("--api_key", metavar="VARIABLE", help="The name of the variable that holds its key.")
+@click.option("--max_workers", type=_POSITIVE, default=64, help="Most calls at once.")
+@click.option("--count", type=_COUNT, default=50, help="Questions to write.")
+@click.option(
+    "--types",
+    default=",".join(TYPES),
+    callback=_weights,
+    metavar="TYPE[=WEIGHT],...",
+    help="The mix of questions.",
+)
+@click.option("--min_words", type=_POSITIVE, default=5)
+@click.option("--max_words", type=_POSITIVE, default=20)
+@click.option("--language", help="By default, that of each document.")
+@click.option("--expected_answers", is_flag=True, help="Write an answer to each question too.")
+@click.option("--seed", type=int, default=0, help="Decides the documents, and each one's types.")
+@click.option("--min_doc_size", type=click.IntRange(min=0), default=0, help="In characters.")
+@click.option("--max_docs", type=_POSITIVE, help="Use at most this many documents.")
+@click.option("--per_doc", type=_POSITIVE, help="Most questions from one document.")
+@click.option("--extensions", callback=_extensions, help="The files to read, such as txt,md.")
+@click.option("--text_column", help="A table's column of texts, if not `text`.")
+@click.option("--id_column", help="Its column of ids, if not `id`.")
+@click.option("--vectara_url", default="https://api.vectara.io", help="VECTARA_API_KEY goes here.")
+@click.option("--dry_run", is_flag=True, help="Estimate the cost. Calls no model.")
+@click.option("--no_cache", is_flag=True, help="Neither read nor write the cache of model calls.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+def generate_queries(dry_run: bool, no_cache: bool, as_json: bool, **options: Any) -> None:
+    """Write test questions, with their sources as labels, from documents.
+
+    SOURCE is a folder of text, Markdown, HTML and PDF files, a table of texts, a BEIR folder or
+    zip, or vectara:CORPUS_KEY. Exits with 3 if fewer questions were written than asked for.
+    """
+    from pydantic import ValidationError
+
+    from harness.cli import INCOMPLETE
+    from harness.job.schema import Endpoint
+    from harness.questions.generate import generate
+
+    if options["min_words"] > options["max_words"]:
+        raise click.UsageError("--min_words is above --max_words")
+    if not (options["url"] or options["format"]):
+        raise click.UsageError("say where the model is, with --url or with --format openai")
+    about_model = {name: options.pop(name) for name in ("url", "format", "api_key", "max_workers")}
+    try:
+        endpoint = Endpoint(model_id=options.pop("model"), **about_model)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise JobError(
+            f"--{error['loc'][0]}: {error['msg'].removeprefix('Value error, ')}"
+        ) from None
+    settings = Settings(**options)
+    summary = generate(settings, endpoint, use_cache=not no_cache, dry_run=dry_run)
+    click.echo(json.dumps(summary, indent=2) if as_json else _described(summary, dry_run))
+    if summary["questions"] < settings.count and not dry_run:
+        advice = "Allow more documents, more questions from each, or other lengths."
+        cause = next(iter(summary["errors"]), advice)
+        click.echo(f"Incomplete: {summary['questions']:,} of {settings.count:,}. {cause}", err=True)
+        raise SystemExit(INCOMPLETE)
+
+
+def _described(summary: dict[str, Any], dry_run: bool) -> str:
+    def counted(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+    usage = summary["usage"]
+    tokens, usd = usage["prompt_tokens"] + usage["completion_tokens"], usage["estimated_cost_usd"]
+    cost = f"{usage['calls']:,} calls, {tokens:,} tokens, " + (
+        "cost unknown" if usd is None else f"${usd:,.4f}"
+    )
+    if dry_run:
+        return f"No model was called. To spend, if no question needs replacing: {cost}."
+    lines = [f"Spent now: {cost}."]
+    if summary["rejected"]:
+        lines.append(f"Left out: {counted(summary['rejected'])}.")
+    if summary["output"]:
+        lines.append(
+            f"Wrote {summary['output']}: {summary['questions']:,} model-labelled questions from "
+            f"{summary['documents']:,} documents ({counted(summary['types'])})."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Writes a test set from a corpus."""

@@ -1,0 +1,93 @@
+"""Writes questions as CSV, as JSON Lines, or as a BEIR folder."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.cells import escaped
+from harness.errors import JobError
+from harness.hashing import digest
+from harness.output import write_files
+from harness.questions.settings import TYPES, Settings
+from harness.questions.writer import Question
+from harness.records import MODEL_LABELLED, Document
+
+Row = dict[str, Any]
+
+
+def check_output(settings: Settings) -> None:
+    output, source = settings.output, Path(settings.source).expanduser()
+    if output.suffix.lower() not in ("", ".csv", ".jsonl"):
+        raise JobError(f"{output}: name a .csv or a .jsonl file, or a folder for BEIR's layout")
+    if output.exists() and output.is_dir() == bool(output.suffix):
+        raise JobError(
+            f"{output}: is a {'folder' if output.is_dir() else 'file'}; choose another name"
+        )
+    if source.resolve() in (output.resolve(), (output / "corpus.jsonl").resolve()):
+        raise JobError(f"{output}: is the source, which would be overwritten")
+    queries = output / "queries.jsonl"
+    if queries.is_file() and MODEL_LABELLED.encode() not in queries.read_bytes():
+        raise JobError(f"{output}: holds a dataset that was not generated; choose another folder")
+
+
+def write_questions(
+    output: Path, questions: Sequence[Question], corpus: Sequence[Document], model: str
+) -> None:
+    rows = [_row(question, model) for question in questions]
+    if not output.suffix:
+        texts = {f"{output.name}/{name}": text for name, text in _beir(rows, corpus).items()}
+    elif output.suffix.lower() == ".jsonl":
+        texts = {output.name: _json_lines(rows)}
+    else:
+        cells = [[escaped("" if it is None else str(it)) for it in row.values()] for row in rows]
+        # The mark makes Excel read it as UTF-8.
+        texts = {output.name: "\ufeff" + _delimited([list(rows[0]), *cells], ",")}
+    write_files(output.parent, {name: [text] for name, text in texts.items()})
+
+
+def _row(question: Question, model: str) -> Row:
+    answerable = TYPES[question.type]
+    expected = {"expected_answer": None if answerable is False else question.answer}
+    return {
+        "query_id": f"q{digest(question.query).hex()[:12]}",
+        "query": question.query,
+        **({} if question.answer is None else expected),
+        "question_type": question.type,
+        "answerable": answerable,
+        "source_id": question.source,
+        "source_quote": question.quote,
+        "labels": MODEL_LABELLED,
+        "labelled_by": model,
+    }
+
+
+def _beir(rows: Sequence[Row], corpus: Sequence[Document]) -> dict[str, str]:
+    queries = [
+        {
+            "_id": row["query_id"],
+            "text": row["query"],
+            "metadata": {key: it for key, it in row.items() if key not in ("query_id", "query")},
+        }
+        for row in rows
+    ]
+    labels = [(it["query_id"], it["source_id"], 1) for it in rows if it["answerable"] is not False]
+    return {
+        "corpus.jsonl": _json_lines(
+            {"_id": it.id, "title": "", "text": it.text, "metadata": it.metadata} for it in corpus
+        ),
+        "queries.jsonl": _json_lines(queries),
+        "qrels/test.tsv": _delimited([("query-id", "corpus-id", "score"), *labels], "\t"),
+    }
+
+
+def _json_lines(rows: Iterable[Row]) -> str:
+    return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+
+
+def _delimited(rows: Iterable[Sequence[object]], separator: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
