@@ -1,0 +1,83 @@
+import json
+import shlex
+from pathlib import Path
+
+import click
+
+from harness.errors import JobError
+
+
+@click.command("import_config")
+@click.argument("path", metavar="CONFIG", type=click.Path(path_type=Path))
+@click.option(
+    "--output", type=click.Path(path_type=Path), help="A new file. By default it is printed."
+)
+def import_config(path: Path, output: Path | None) -> None:
+    """Convert an open-rag-eval config, for evaluation or for query generation.
+
+    Whatever cannot be carried over is named, on standard error and at the top of the result.
+    """
+    import yaml
+
+    from harness.console import note
+    from harness.open_rag_eval import evaluation, generation
+    from harness.open_rag_eval.source import Config
+    from harness.output import write_files
+
+    if output and output.exists():
+        raise JobError(f"{output} already exists; choose another name")
+    config = Config(path)
+    if "document_source" in config.root:
+        converted, command = generation.settings(config), "generate_queries --config"
+    elif config.root.sections("evaluator"):
+        converted, command = evaluation.job(config), "run_eval --run_config"
+    else:
+        raise JobError(
+            f"{path}: has no `evaluator` and no `document_source`, as open-rag-eval's do"
+        )
+    remarks = [" ".join(it.split()) for it in config.remarks()]
+    for remark in remarks:
+        note(remark)
+    text = "".join(f"# {it}\n" for it in remarks)
+    text += yaml.safe_dump(converted, sort_keys=False, allow_unicode=True, width=100)
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    write_files(output.parent, {output.name: [text]})
+    folder = " --output_dir out" if "tasks" in converted and "output_dir" not in converted else ""
+    click.echo(
+        f"Wrote {output}. Now run:\n\n  harness {command} {shlex.quote(str(output))}{folder}"
+    )
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--task", help="Needed if the run has several.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="results.json",
+    show_default=True,
+)
+def export(folder: Path, task: str | None, output: Path) -> None:
+    """Write a run as open-rag-eval's JSON report, for its viewer."""
+    from harness.console import note
+    from harness.open_rag_eval.report import TYPES, report
+    from harness.output import write_files
+    from harness.stored import read_run
+
+    sheet = read_run(folder).task(task)
+    metrics: dict[str, str] = {}
+    for name, about in sheet.record["metrics"].items():
+        if about["type"] in TYPES:
+            metrics.setdefault(about["type"], name)
+    if not metrics:
+        raise JobError(f"{folder} has none of the report's metrics: {', '.join(sorted(TYPES))}")
+    if others := [name for name in sheet.record["metrics"] if name not in metrics.values()]:
+        note(f"the report has no place for {', '.join(others)}")
+    scores = (sample.scores[name] for sample in sheet.rows for name in metrics.values())
+    if failed := sum(score.status == "failed" for score in scores):
+        note(f"scores that failed are left out ({failed:,})")
+    text = json.dumps(report(sheet.rows, metrics), indent=2, ensure_ascii=False)
+    write_files(output.parent, {output.name: [text, "\n"]})
+    click.echo(f"Wrote {output}.")
