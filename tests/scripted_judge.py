@@ -63,7 +63,9 @@ def scripted(claims=None, **tables):
             case "grade":
                 return verdict(table.get(passages[0], 1))
             case "nuggets":
-                return {step: [{"fact": fact, "importance": it} for fact, it in table.items()]}
+                return {
+                    it: [fact for fact in table if table[fact] == it] for it in ("vital", "okay")
+                }
             case "nugget_support":
                 return each(verdict(table.get(it, "none")) for it in tagged(call, "fact"))
             case "citation":

@@ -1,6 +1,6 @@
 """TREC RAG's AutoNuggetizer."""
 
-from typing import Literal
+from itertools import islice
 
 from pydantic import BaseModel
 
@@ -14,13 +14,9 @@ _WEIGHT_OF_OKAY = {"vital": 0, "all": 1, "weighted": 0.5}  # that of a vital nug
 _KEYS = {name + suffix: SHARE for suffix in ("", "_strict") for name in _WEIGHT_OF_OKAY}
 
 
-class _Nugget(BaseModel):
-    fact: str
-    importance: Literal["vital", "okay"]
-
-
 class _Nuggets(BaseModel):
-    nuggets: list[_Nugget]
+    vital: list[str]
+    okay: list[str]
 
 
 @judged("grade", "nuggets", "nugget_support", needs=["query", "answer", "contexts"], keys=_KEYS)
@@ -29,37 +25,39 @@ async def nuggets(sample: Sample, judge: Judge) -> Score:
     found = await _extract(sample, judge)
     if not found:
         return Score.skipped("the passages hold no fact that answers the question")
-    facts = [it.fact for it in found]
     if (sample.answer or "").strip():
         verdicts = await judge.rate_each(
-            "nugget_support", len(facts), tuple(CREDIT), nuggets=facts, answer=sample.answer
+            "nugget_support", len(found), tuple(CREDIT), nuggets=list(found), answer=sample.answer
         )
     else:
-        verdicts = [Verdict(reason="the answer is empty", verdict="none")] * len(facts)
+        verdicts = [Verdict(reason="the answer is empty", verdict="none")] * len(found)
     credits = [CREDIT[it.verdict] for it in verdicts]
     values = {}
     for name, okay in _WEIGHT_OF_OKAY.items():
-        weights = [1 if it.importance == "vital" else okay for it in found]
+        weights = [1 if it == "vital" else okay for it in found.values()]
         for key, earned in ((name, credits), (f"{name}_strict", [it == 1 for it in credits])):
             total = sum(weight * it for weight, it in zip(weights, earned, strict=True))
             values[key] = total / sum(weights) if any(weights) else 0
     rows = [
-        {"nugget": it.fact, "importance": it.importance, "support": by.verdict, "reason": by.reason}
-        for it, by in zip(found, verdicts, strict=True)
+        {"nugget": fact, "importance": found[fact], "support": it.verdict, "reason": it.reason}
+        for fact, it in zip(found, verdicts, strict=True)
     ]
     missed = [it["nugget"] for it in rows if it["support"] != "full"]
-    vital = sum(it.importance == "vital" for it in found)
-    reason = f"nuggets fully in the answer: {credits.count(1)} of {len(found)} ({vital} are vital)"
+    vital = list(found.values()).count("vital")
+    reason = f"nuggets fully in the answer: {credits.count(1)} of {len(found)} ({vital} vital)"
     return Score(values=values, reason=reason + example("not", missed), details={"nuggets": rows})
 
 
-async def _extract(sample: Sample, judge: Judge) -> list[_Nugget]:
-    """The answer plays no part, so systems with the same passages are held to the same nuggets."""
+async def _extract(sample: Sample, judge: Judge) -> dict[str, str]:
+    """The importance of each nugget, vital ones first.
+
+    The answer plays no part, so systems with the same passages are held to the same nuggets.
+    """
     graded = zip(sample.contexts, await grade(judge), strict=True)
     if not (on_topic := [text for text, it in graded if it["grade"] >= 1]):
-        return []
-    listed = (await judge.ask("nuggets", _Nuggets, passages=on_topic)).nuggets
-    distinct: dict[str, _Nugget] = {}
-    for nugget in sorted(listed, key=lambda it: it.importance != "vital"):
-        distinct.setdefault(nugget.fact.strip(), nugget)
-    return [nugget for fact, nugget in distinct.items() if fact][:_MOST_NUGGETS]
+        return {}
+    found: dict[str, str] = {}
+    for importance, facts in await judge.ask("nuggets", _Nuggets, passages=on_topic):
+        for fact in filter(None, map(str.strip, facts)):
+            found.setdefault(fact, importance)
+    return dict(islice(found.items(), _MOST_NUGGETS))
