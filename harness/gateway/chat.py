@@ -31,7 +31,7 @@ class ChatModel:
 
     def __init__(self, connection: Connection, cache_scope: object = None) -> None:
         self._connection = connection
-        self._endpoint, self._dialect = connection.endpoint, connection.address.format
+        self.endpoint, self._dialect = connection.endpoint, connection.address.format
         self._cache_scope = cache_scope
 
     async def complete(
@@ -72,7 +72,7 @@ class ChatModel:
         return read(entry.reply.decode())
 
     def _messages(self, prompt: str, history: Sequence[Turn] = ()) -> Messages:
-        system = self._endpoint.system_prompt
+        system = self.endpoint.system_prompt
         turns = [Turn(role="system", content=system)] if system else []
         return [turn.model_dump() for turn in (*turns, *history, Turn(role="user", content=prompt))]
 
@@ -85,7 +85,7 @@ class ChatModel:
         instead_of: str | None = None,
     ) -> Entry:
         connection = self._connection
-        settings = dialects.sampling(self._endpoint, self._dialect, repeat)
+        settings = dialects.sampling(self.endpoint, self._dialect, repeat)
         # `max_tokens` is not in the key: only whole replies are kept, and it does not change those.
         key = digest(
             "chat",
@@ -112,9 +112,9 @@ class ChatModel:
     async def _until_usable(
         self, messages: Messages, schema: Json | None, settings: Json, read: Callable[[str], Any]
     ) -> Answer[Completion]:
-        name, first_room = self._connection.name, self._endpoint.max_tokens
+        name, first_room = self._connection.name, self.endpoint.max_tokens
         room, correction = first_room, Messages()
-        for attempt in range(self._endpoint.max_retries + 1):
+        for attempt in range(self.endpoint.max_retries + 1):
             self._connection.meter.retries += bool(attempt)
             answer = await self._call(messages, correction, schema, settings | {"max_tokens": room})
             text = answer.value.text
@@ -160,7 +160,7 @@ class ChatModel:
                 spelt_out = f"{turns[-1]['content']}\n\nIts JSON schema: {json.dumps(schema)}"
                 turns = [*turns[:-1], {"role": "user", "content": spelt_out}]
             shaped = dialects.chat_body(self._dialect, turns, schema)
-            return {"model": self._endpoint.model_id, **shaped, **settings}
+            return {"model": self.endpoint.model_id, **shaped, **settings}
 
         prompt = "\n".join(message["content"] for message in messages + correction)
         answer = await self._connection.call(
