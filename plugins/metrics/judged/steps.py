@@ -1,6 +1,7 @@
 """The steps that several metrics share, and the evidence that they give."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NotRequired, TypedDict
 
 from pydantic import BaseModel, create_model
@@ -81,12 +82,7 @@ async def cover(judge: Judge) -> list[Coverage]:
         if not claims:
             return None
         if "".join(passages).strip():
-            verdict = verdict_form(YES_OR_NO)
-            form = create_model(
-                "Both",
-                passages=(numbered(len(passages), verdict), ...),
-                claims=(numbered(len(claims), verdict), ...),
-            )
+            form = _coverage_form(len(passages), len(claims))
             reply = await judge.ask("coverage", form, passages=passages, claims=claims)
             by_passage, by_claim = map(in_order, in_order(reply))
         else:
@@ -122,6 +118,14 @@ def checked(claims: list[str], verdicts: list[Verdict]) -> list[Claim]:
         Claim(claim=claim, supported=it.yes, reason=it.reason)
         for claim, it in zip(claims, verdicts, strict=True)
     ]
+
+
+@lru_cache(maxsize=512)
+def _coverage_form(passages: int, claims: int) -> type[BaseModel]:
+    verdict = verdict_form(YES_OR_NO)
+    return create_model(
+        "Both", passages=(numbered(passages, verdict), ...), claims=(numbered(claims, verdict), ...)
+    )
 
 
 def _all_no(items: Sequence[str], reason: str) -> list[Verdict]:
