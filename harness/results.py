@@ -5,7 +5,6 @@ from collections import Counter
 
 from harness.metrics import Scale
 from harness.planning.plan import Plan
-from harness.planning.scorers import JUDGE_KEYS
 from harness.sheet import Json, Mask, RowT, Sheet
 from harness.stages.scoring import Scorer
 
@@ -37,8 +36,8 @@ def task_record(plan: Plan) -> Json:
     }
 
 
-def judges(plan: Plan, scorer: Scorer) -> list[str]:
-    return [getattr(plan.task.judges, JUDGE_KEYS[role]) for role in scorer.metric.models]
+def judges(scorer: Scorer) -> list[str]:
+    return [scorer.arguments[role].endpoint.model_id for role in scorer.metric.models]
 
 
 def _scores(sheet: Sheet[RowT], among: Mask | None) -> Json:
@@ -54,7 +53,7 @@ def _metric_record(plan: Plan, scorer: Scorer) -> Json:
         "type": scorer.config.type,
         "result_name": _result_name(plan, scorer),
         "hash": scorer.hash,
-        "judges": judges(plan, scorer),
+        "judges": judges(scorer),
         "unscored": scorer.config.unscored,
         "keys": {key: _scale_record(scorer.scale(key)) for key in _keys(plan, scorer)},
         "skipped": _reasons(plan, scorer, "skipped"),

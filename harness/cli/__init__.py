@@ -11,8 +11,10 @@ import click
 from harness.cli.cache import cache
 from harness.cli.calibrate import calibrate
 from harness.cli.compare import compare
+from harness.cli.generate_queries import generate_queries
 from harness.cli.init import init
 from harness.cli.ls import ls
+from harness.cli.open_rag_eval import export, import_config
 from harness.cli.report import plot, report
 from harness.cli.run_eval import run_eval
 from harness.errors import JobError
@@ -37,7 +39,10 @@ class _Harness(click.Group):
 
 @click.group(
     cls=_Harness,
-    commands=[run_eval, compare, report, plot, calibrate, init, ls, cache],
+    commands=[
+        *(run_eval, compare, report, plot, calibrate),
+        *(generate_queries, import_config, export, init, ls, cache),
+    ],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": lambda word: word.replace("-", "_"),

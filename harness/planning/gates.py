@@ -60,7 +60,7 @@ def check_baseline(plan: Plan, baseline: Baseline | None, run: Run[Row] | None) 
         problems = ["it lacks this task"]
     else:
         old, scorers = run.sheets[plan.name].record, [_scorer(plan, name)[0] for name in gated]
-        metrics = {it.name: {"hash": it.hash, "judges": judges(plan, it)} for it in scorers}
+        metrics = {it.name: {"hash": it.hash, "judges": judges(it)} for it in scorers}
         new = {"queries_hash": plan.queries_hash, "metrics": metrics}
         problems = list(changed_yardsticks(old, new, list(metrics)))
         if not old["complete"] and any(old["metrics"].get(it, {}).get("failed") for it in metrics):
