@@ -37,7 +37,7 @@ _CORRECT: list[_Signal] = [
     ("ragas", "answer_accuracy", 0.5),
     ("ragas", "answer_correctness", 0.5),
 ]
-_COVERS_NUGGETS: list[_Signal] = [("nuggets", "vital", 0.5)]
+_COVERS_NUGGETS: list[_Signal] = [("nuggets", "weighted", 0.5)]
 _SUPPORTED: list[_Signal] = [
     ("faithfulness", "faithfulness", 1),
     ("ragas", "faithfulness", 1),
@@ -166,7 +166,10 @@ class _Doctor:
     def _where_it_was_lost(self, sample: Sample, seen: _Finding) -> Diagnosis:
         depth, count = self._depth(sample), len(sample.passages or ())
         if rank := _first_relevant(sample, range(depth, count)):
-            return Diagnosis("ranked_too_low", f"it is at rank {rank}; the context ends at {depth}")
+            reason = (
+                f"a relevant document has a passage at rank {rank}; the context ends at {depth}"
+            )
+            return Diagnosis("ranked_too_low", reason)
         if sample.qrels or count <= depth:
             return Diagnosis("not_retrieved", seen.reason)
         reason = (

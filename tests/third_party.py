@@ -13,6 +13,7 @@ answer_length = third_party:answer_length
 graded = third_party:graded
 returns = third_party:returns
 harm = third_party:harm
+checked = third_party:checked
 spread = third_party:spread
 undeclared = third_party:undeclared
 broken = third_party_missing:metric
@@ -52,6 +53,21 @@ def returns(sample):
 @metric(scale=Scale(0, 1, higher_is_better=False))
 def harm(sample):
     return sample.metadata["value"]
+
+
+@metric(needs=["answer"], scale=Scale(0, 1))
+def checked(sample):
+    """Gives the details that the report marks up: only a sentence about ten is supported."""
+    verdicts = [
+        {"sentence": it, "supported": "ten" in it, "reason": "nothing says so" * ("ten" not in it)}
+        for it in sample.answer.split(". ")
+    ]
+    details = {
+        "claims": [{"claim": it["sentence"], **it} for it in verdicts],
+        "citations": [{"passage": 1 if it["supported"] else 7, **it} for it in verdicts],
+        "passages": [{"id": "guide", "grade": 3, "reason": "it has the hours"}],
+    }
+    return Score(values={"checked": np.mean([it["supported"] for it in verdicts])}, details=details)
 
 
 @metric(needs=["answer"], scope="runs")

@@ -155,6 +155,10 @@ def _warnings(pairing: Pairing) -> Iterator[str]:
 def _gap(pairing: Pairing, column: Column, pair: Paired | None) -> str | None:
     if pair and pair.lost:
         return f"leaves out queries that only the baseline has a score for ({pair.lost:,})"
+    old = pairing.baseline.find(column)
+    unscored = np.isnan(pairing.candidate.scored(column)).all()
+    if unscored and old and np.isnan(pairing.baseline.scored(old)).all():
+        return None
     if not pair and column.metric in pairing.baseline.record["metrics"]:
         return "is not compared: no query has it, on one scale, in both runs"
     return None

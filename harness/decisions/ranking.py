@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 from harness.decisions.pairing import Pairing
 from harness.records import Sample
 from harness.sheet import Json
-from harness.stats.paired import ALPHA, holm
+from harness.stats.paired import ALPHA, TIE, holm
 from harness.stored import Run
 
 
@@ -42,9 +41,8 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
     aims = {"quality": ("value", direction), "latency": ("latency_ms", 1), "cost": ("cost_usd", 1)}
     for aim, (key, sign) in aims.items():
         known = [entry for entry in ranked if entry[key] is not None]
-        ranks = rankdata([round(sign * entry[key], 9) for entry in known], "min")
-        for entry, rank in zip(known, ranks, strict=True):
-            entry["ranks"][aim] = int(rank)
+        for entry in known:
+            entry["ranks"][aim] = 1 + sum(sign * (entry[key] - it[key]) > TIE for it in known)
     last = len(entries) + 1
     entries.sort(
         key=lambda it: [it["ranks"].get(aim, last) for aim in ("quality", "cost", "latency")]

@@ -28,19 +28,20 @@ def corrected_mean(
 ) -> Estimate:
     """Prediction-powered inference, with the judge's weight tuned as in PPI++.
 
-    `labels` are those of the samples at the positions `drawn`, which are whole groups picked at
-    random. The weight is kept from 0, the labels alone, to 1, the judge's mean less its bias.
+    `labels` are those of the samples at the positions `drawn`, which are four or more whole groups
+    picked at random. The weight is kept from 0, the labels alone, to 1, the judge's mean less its bias.
     """
     own, own_groups = judged[drawn], renumbered(groups[drawn])
-    if not own_groups.any():
-        return Estimate()
     centred = by_group(own - own.mean(), own_groups)[0]
     covariance = centred @ by_group(labels - labels.mean(), own_groups)[0]
     weight = float(np.clip(covariance / (centred @ centred), 0, 1)) if np.ptp(centred) > TIE else 0
     errors = labels - weight * own
     width = scale.high - scale.low
+    count = int(own_groups.max()) + 1
+    # A weight that is fitted to these labels makes their errors look smaller than they are.
+    fitted = math.sqrt((count - 1) / (count - 3))
     rest = guarded_mean(
-        errors - errors.mean(),
+        (errors - errors.mean()) * fitted,
         own_groups,
         moved=np.abs(labels - own) > TIE,
         reach=width if math.isfinite(width) else max(float(np.abs(labels).max()), 1),

@@ -121,7 +121,7 @@ async function passages(task, detail, grades) {
       element("b", {}, `[${rank}] `), element("bdi", {}, id), " ",
       score != null && element("small", {}, `${Number(score.toPrecision(4))} `),
       label != null && chip(`label ${label}`, label > 0 ? "pass" : "skipped"),
-      own.map((it) => chip(`${it.metric} ${it.grade}`, it.grade > 0 ? "r0" : "skipped")),
+      own.map((it) => chip(`${it.metric} ${it.grade}`, (it.relevant ?? it.grade > 0) ? "r0" : "skipped")),
       position === null && element("small", {}, "not in the context"),
       text && element("p", { class: "text", dir: "auto" }, withEvidence(text, detail.evidence ?? [])),
       [...new Set(own.map((it) => it.reason))].map((reason) => element("p", { dir: "auto" }, element("small", {}, reason))));
