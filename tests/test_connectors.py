@@ -1,33 +1,23 @@
 import json
 import sys
-import textwrap
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import fruit, job, questions, refuses, samples_file
+from support import fruit, questions, refuses, samples_file
+from systems import HISTORY, connected, texts
+from systems import system as system
 
 from harness.gateway.events import read_events
 
-HISTORY = [{"role": "user", "content": "France?"}, {"role": "assistant", "content": "Yes."}]
 SOURCES = [{"doc_id": "x", "text": "Other."}, {"doc_id": "a", "text": "Apples.", "score": 0.5}]
 STREAM = {"Content-Type": "text/event-stream"}
-
-
-def connected(kind, params, dataset=None, metrics=("answer_length",), generator=None, **pipeline):
-    stages = {"generator": {"type": kind, "params": params, **(generator or {})}, **pipeline}
-    return job(dataset or questions(1), list(metrics), pipeline=stages)
 
 
 def served(server, *arguments, params=None, **keywords):
     return connected(
         "http", {"url": f"{server.root}/ask", **(params or {})}, *arguments, **keywords
     )
-
-
-def texts(sample):
-    return [hit["text"] for hit in sample["passages"]]
 
 
 def test_a_service_with_the_usual_names_needs_only_its_url(run, server):
@@ -180,6 +170,17 @@ def test_repeats_are_real_calls_within_the_limits_and_the_budget(run, server):
     assert len(server.calls) == 17
 
 
+def test_a_few_queries_that_crash_a_service_do_not_make_it_down(run, server):
+    server.script = lambda call: (
+        {"answer": "a"} if call.body["query"] == "question 0" else (500, {})
+    )
+    tolerant = served(server, questions(5))
+    tolerant["tasks"]["t"]["max_failed"] = 0.8
+    assert run(tolerant).score("answer_length")["failed"] == 4
+    server.script = lambda call: (500, {})
+    assert "is down" in run(tolerant, code=3).stderr
+
+
 def test_a_wrong_path_shows_the_replys_shape_and_is_not_retried(run, server):
     server.script = lambda call: {"data": {"reply": "Paris"}}
     [sample] = run(served(server, params={"response": {"answer": "data.text"}}), code=3).samples()
@@ -223,14 +224,6 @@ def test_a_wrong_setting_is_refused_before_any_call(refused, server, params, exp
 def test_a_dry_run_counts_the_calls_and_sends_none(run, server):
     outcome = run(served(server, questions(3), repeat=2), "--dry_run", "--json")
     assert (json.loads(outcome.stdout)["usage"]["total"]["calls"], server.calls) == (6, [])
-
-
-@pytest.fixture
-def system(monkeypatch):
-    """Writes `my_system.py`, and forgets it afterwards."""
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    yield lambda source: Path("my_system.py").write_text(textwrap.dedent(source))
-    sys.modules.pop("my_system", None)
 
 
 @pytest.mark.parametrize("define", ["def", "async def"])
@@ -291,107 +284,6 @@ def test_a_functions_errors_are_sorted_like_a_services(run, system):
 def test_a_function_that_cannot_be_called_is_refused(refused, system, source, function, expected):
     system(source)
     assert expected in refused(connected("python", {"function": function}))
-
-
-CHAINS = """
-    from langchain_classic.chains import ConversationalRetrievalChain, create_retrieval_chain
-    from langchain_classic.chains.combine_documents import create_stuff_documents_chain
-    from langchain_core.documents import Document
-    from langchain_core.prompts import ChatPromptTemplate
-    from langchain_core.retrievers import BaseRetriever
-    from langchain_core.language_models import ParrotFakeChatModel
-
-    class Shelf(BaseRetriever):
-        def _get_relevant_documents(self, query):
-            return [Document("Apples.", metadata={"source": "a"})]
-
-    retriever = Shelf()
-    prompt = ChatPromptTemplate([("placeholder", "{chat_history}"), ("human", "{input} {context}")])
-    modern = create_retrieval_chain(retriever, create_stuff_documents_chain(ParrotFakeChatModel(), prompt))
-    classic = ConversationalRetrievalChain.from_llm(
-        ParrotFakeChatModel(), retriever, return_source_documents=True
-    )
-"""
-
-
-@pytest.mark.filterwarnings("ignore:The class")
-@pytest.mark.parametrize(
-    ("params", "said"),
-    [
-        ({"chain": "my_system:modern"}, "user: France?\nassistant: Yes.\nuser: Fruit? Apples."),
-        (
-            {
-                "chain": "my_system:modern",
-                "input": {"input": "{{ query }}", "chat_history": "{{ history }}"},
-            },
-            "Fruit? Apples.",
-        ),
-        ({"chain": "my_system:classic"}, "Human: France?\nAssistant: Yes."),
-        ({"chain": "my_system:retriever"}, None),
-    ],
-)
-def test_langchain_objects(run, system, params, said):
-    system(CHAINS)
-    dataset = samples_file([{"query": "Fruit?", "history": HISTORY, "qrels": {"a": 1}}])
-    outcome = run(connected("langchain", params, dataset, ["retriever_map"]))
-    [sample] = outcome.samples()
-    assert (texts(sample), outcome.value("retriever_map")) == (["Apples."], 1)
-    assert said in sample["answer"] if said else sample["answer"] is None
-
-
-ENGINES = """
-    from llama_index.core import Document, MockEmbedding, VectorStoreIndex
-    from llama_index.core.llms import MockLLM  # it repeats its prompt
-
-    index = VectorStoreIndex.from_documents(
-        [Document(text="Apples.", id_="a")], embed_model=MockEmbedding(embed_dim=2)
-    )
-    retriever = index.as_retriever()
-    query = index.as_query_engine(llm=MockLLM())
-    streaming = index.as_query_engine(llm=MockLLM(), streaming=True)
-    chat = index.as_chat_engine("context", llm=MockLLM())
-"""
-
-
-@pytest.mark.parametrize("engine", ["retriever", "query", "streaming", "chat"])
-def test_llamaindex_objects(run, system, engine):
-    system(ENGINES)
-    rows = [{"query": "Fruit?", "history": HISTORY, "qrels": {"a": 1}}, {"query": "Again?"}]
-    params = {"engine": f"my_system:{engine}"}
-    outcome = run(connected("llamaindex", params, samples_file(rows), ["retriever_map"]))
-    first, second = outcome.samples()
-    assert (texts(first), outcome.value("retriever_map")) == (["Apples."], 1)
-    if engine != "retriever":
-        assert all(part in first["answer"] for part in ("France?", "Fruit?", "Apples."))
-        assert "France?" not in second["answer"]
-
-
-@pytest.mark.parametrize("kind", ["langchain", "llamaindex"])
-def test_a_ready_pipeline_pays_for_its_index_once(run, server, monkeypatch, kind):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-alone")
-    Path("docs").mkdir()
-    Path("docs/a.md").write_text("apples grow in orchards")
-    Path("docs/b.txt").write_text("bananas ripen in crates")
-    params = {"folder": "docs", "top_k": 1, "model": "m", "embedding_model": "e", "url": server.url}
-    dataset = samples_file([{"query": "bananas", "qrels": {"b.txt": 1}}])
-    ready = connected(kind, params, dataset, ["retriever_map", "answer_length"])
-    run(ready, "--dry_run")
-    assert not server.calls
-    for _ in range(2):
-        outcome = run(ready)
-    assert (outcome.value("retriever_map"), texts(outcome.samples()[0])) == (
-        1,
-        ["bananas ripen in crates"],
-    )
-    assert ["orchards" in str(call.body) for call in server.to("embeddings")] == [
-        True,
-        False,
-        False,
-    ]
-    assert ["crates" in call.prompt for call in server.to("completions")] == [True, True]
-    assert not any("sk-for" in call.headers["authorization"] for call in server.calls)
-    server.script = lambda call: refuses(401)
-    assert "access was refused" in run(ready, code=2).stderr
 
 
 def test_a_missing_extra_says_how_to_install_it(refused, monkeypatch):

@@ -94,6 +94,9 @@ class Caller(ABC, Generic[R]):
     def _about_key(self) -> str:
         return ""
 
+    def _requests_that_show_it_down(self, fault: Fault) -> int:
+        return _DOWN_REQUESTS
+
     async def call(self, request: R) -> Answer[Any]:
         if self.traffic.dry_run:
             return self._imitate(request)
@@ -159,7 +162,7 @@ class Caller(ABC, Generic[R]):
         if (
             attempts.count(id(request)) > retries
             and len(attempts) >= _DOWN_ATTEMPTS
-            and len(set(attempts)) >= _DOWN_REQUESTS
+            and len(set(attempts)) >= self._requests_that_show_it_down(fault)
         ):
             raise self.traffic.stop(scrub(f"{self.name} is down: {fault.cause}"))
         raise CallError(scrub(f"{self.name}: {fault.cause} (attempts: {retries + 1})"))
