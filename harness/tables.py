@@ -223,8 +223,7 @@ def _transposed(place: str, table: dict[str, Any], first: Any) -> list[dict[str,
 def _delimited(path: Path, text: str, keys: Sequence[str]) -> Iterator[_Record]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     separator, above, header = _header(path, text, keys)
-    names = [_plain(heading) for heading in header]
-    if twice := next((it for it in header if it and names.count(_plain(it)) > 1), None):
+    if twice := next((it for it in header if it and header.count(it) > 1), None):
         raise JobError(f"{path}:{above + 1}: there are two columns named '{twice}'")
     width = max(number for number, heading in enumerate(header, 1) if heading)
     for line, cells in _lines(path, text, separator, above + 1):

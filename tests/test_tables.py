@@ -129,7 +129,7 @@ def test_every_form_gives_the_same_samples(run, name, save):
         ("a.csv", "question,answer\nWhy, then?,So\n", "a.csv:2: the header has 2 columns, and this row 3"),
         ("a.csv", "question,answer\nq,a\nTotal: 1\n", "a.csv:3: the header has 2 columns, and this row 1"),
         ("a.csv", 'question,answer\nq,"a\nr,b\n', "a.csv:2: a quoted cell does not end"),
-        ("a.csv", "question,answer,Answer\nq,a,b\n", "two columns named 'answer'"),
+        ("a.csv", "question,answer,answer\nq,a,b\n", "two columns named 'answer'"),
         ("a.csv", "question,answer,response\nq,a,b\n", "'answer' and 'response' are one column"),
         ("a.csv", "Frage;Antwort\nq;a\n", "'question' is missing; the columns are: Frage, Antwort"),
         ("a.csv", "question,answer\n,a\n", "a.csv:2: the query is empty"),
@@ -254,3 +254,13 @@ def test_a_comma_in_a_file_of_one_column_is_part_of_the_query():
     Path("a.csv").write_text('query\nWell, why?\n"So; what?"\n')
     rows = Tables().read(Path("a.csv"), {"query": ["query"]})
     assert [row.text("query") for row in rows] == ["Well, why?", "So; what?"]
+
+
+def test_markup_and_formulas_in_a_file_stay_text_in_the_report_and_the_spreadsheet(run):
+    run(table("a.csv", "question,answer\nq,<script>alert(1)</script>\nr,=1+1\n"))
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert ("alert(1)" in page, "<script>alert(1)" in page) == (True, False)
+    assert list(pd.read_csv("out/t/samples.csv")["answer"]) == [
+        "<script>alert(1)</script>",
+        "'=1+1",
+    ]

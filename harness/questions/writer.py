@@ -2,7 +2,6 @@
 
 import json
 import random
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ from importlib.resources import files
 from itertools import cycle
 from typing import Any, Literal
 
-import regex
 from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, create_model
 
 from harness.errors import CallError, StoppedError
 from harness.gateway.chat import ChatModel
+from harness.questions.checks import Queries, fits
 from harness.questions.excerpts import Excerpt, excerpts
 from harness.questions.settings import Settings
 from harness.records import Document
@@ -26,9 +25,6 @@ from harness.stages.pool import for_each
 _ROUNDS = 5
 _QUESTIONS_IN_A_CALL = 8
 _MOST_TO_AVOID = 30
-_NEAR_DUPLICATE = 0.7  # Jaccard similarity of the sets of three characters in a row
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
-_MOST_CHARACTERS_IN_A_WORD = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ class Writer:
         self._turns = cycle(documents)
         self._excerpts: dict[str, cycle[Excerpt]] = {}
         self._asked: defaultdict[Excerpt, list[str]] = defaultdict(list)
-        self._trigrams: list[frozenset[str]] = []
+        self._kept = Queries()
         jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
         jinja.filters["quoted"] = partial(json.dumps, ensure_ascii=False)
         source = (files("harness.templates") / "prompts/questions.jinja").read_text("utf-8")
@@ -137,30 +133,15 @@ class Writer:
         return questions
 
     def _consider(self, question: Question) -> None:
-        trigrams = _trigrams(question.query)
         if not fits(question.query, self._settings.min_words, self._settings.max_words):
             self.rejected["of the wrong length"] += 1
-        elif any(
-            len(trigrams & it) >= _NEAR_DUPLICATE * len(trigrams | it) for it in self._trigrams
-        ):
+        elif self._kept.has_one_like(question.query):
             self.rejected["near-duplicates"] += 1
         elif question.answer == "" and question.type != "unanswerable":
             self.rejected["without an answer"] += 1
         else:
             self.questions.append(question)
-            self._trigrams.append(trigrams)
-
-
-def fits(query: str, least: int, most: int) -> bool:
-    """In a script without spaces, a word may be anything from one character to four."""
-    characters = len(_UNSPACED.findall(query))
-    words = sum(any(map(str.isalnum, it)) for it in _UNSPACED.sub(" ", query).split())
-    return words + characters >= least and words + characters / _MOST_CHARACTERS_IN_A_WORD <= most
-
-
-def _trigrams(query: str) -> frozenset[str]:
-    plain = " ".join(regex.findall(r"\w+", unicodedata.normalize("NFKC", query).casefold()))
-    return frozenset(plain[start : start + 3] for start in range(max(len(plain) - 2, 1)))
+            self._kept.add(question.query)
 
 
 @lru_cache(maxsize=512)
