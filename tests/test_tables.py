@@ -1,6 +1,9 @@
+import base64
 import csv
+import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -259,7 +262,9 @@ def test_a_comma_in_a_file_of_one_column_is_part_of_the_query():
 def test_markup_and_formulas_in_a_file_stay_text_in_the_report_and_the_spreadsheet(run):
     run(table("a.csv", "question,answer\nq,<script>alert(1)</script>\nr,=1+1\n"))
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert ("alert(1)" in page, "<script>alert(1)" in page) == (True, False)
+    packed = [gzip.decompress(base64.b64decode(it)) for it in re.findall(r"H4sI[\w+/=]+", page)]
+    assert "<script>alert(1)" not in page
+    assert b"<script>alert(1)</script>" in b"".join(packed)  # as data, for the sample browser
     assert list(pd.read_csv("out/t/samples.csv")["answer"]) == [
         "<script>alert(1)</script>",
         "'=1+1",
