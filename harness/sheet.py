@@ -70,7 +70,7 @@ class Sheet(Generic[RowT]):
             for key, scale in keys.items()
         ]
         self._scored: dict[Column, Floats] = {}
-        self._failed: dict[str, Mask] = {}
+        self._status: dict[str, NDArray[np.str_]] = {}
 
     @cached_property
     def groups(self) -> Groups:
@@ -98,17 +98,16 @@ class Sheet(Generic[RowT]):
         return self._scored[column]
 
     def counted(self, column: Column) -> Floats:
-        """The values that enter the figure: under `unscored: worst`, one for every sample."""
+        """The values that enter the figure: under `unscored: worst`, also the unscored ones'."""
         values = self.scored(column)
         if self.record["metrics"][column.metric]["unscored"] == "exclude" or np.isnan(values).all():
             return values
-        return np.where(np.isnan(values), column.scale.worst, values)
+        # A scored sample may lack a key that does not apply to it, which is no failure.
+        return np.where(self._statuses(column.metric) == "scored", values, column.scale.worst)
 
     def failed(self, metric: str) -> Mask:
-        if metric not in self._failed:
-            failures = [row.scores[metric].status == "failed" for row in self.rows]
-            self._failed[metric] = np.array(failures, dtype=np.bool_)
-        return self._failed[metric]
+        failures: Mask = self._statuses(metric) == "failed"
+        return failures
 
     def figure(self, column: Column, among: Mask | None = None) -> Json:
         """A score's `value` and `stats`."""
@@ -141,6 +140,11 @@ class Sheet(Generic[RowT]):
 
     def where(self, wanted: Mapping[str, object]) -> Mask:
         return np.array([is_in_slice(row, wanted) for row in self.rows], dtype=np.bool_)
+
+    def _statuses(self, metric: str) -> NDArray[np.str_]:
+        if metric not in self._status:
+            self._status[metric] = np.array([row.scores[metric].status for row in self.rows])
+        return self._status[metric]
 
 
 def numbered(names: Iterable[str]) -> Groups:
