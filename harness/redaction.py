@@ -5,7 +5,7 @@ from typing import Any
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"(api.?key|[_-]key|^key|token|secret|password|passwd|credentials?|authorization|auth|cookie)$",
+    r"(api.?key|(?<!corpus)[_-]key|^key|token|secret|password|passwd|credentials?|authorization|auth|cookie)$",
     re.IGNORECASE,
 )
 _URL_USER = re.compile(r"(?<=://)[^/\s]*@")
