@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from harness import registry
 from harness.job.reading import parse
+from harness.job.schema import GeneratorConfig, Job
 from harness.planning.gates import Baseline
+from harness.planning.plan import Plan
 from harness.redaction import HIDDEN, redact, scrub
 
 _LIBRARIES = ("rag-harness", "ragas", "pytrec-eval-terrier", "haystack-ai", "pymilvus", "bm25s")
@@ -47,3 +50,20 @@ def git_hash(folder: Path) -> str | None:
 
 def versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
+
+
+def plugins(job: Job, plans: Sequence[Plan]) -> dict[str, dict[str, str | None]]:
+    """The package and version of each plugin that ran, by kind and name. Null is the user's file."""
+    retriever, generator = job.pipeline.retriever, job.pipeline.generator or GeneratorConfig()
+    used = {
+        "datasets": [plan.task.dataset.format for plan in plans],
+        "retrievers": [retriever.pipeline.type] if retriever else [],
+        "generators": [generator.type for plan in plans if plan.generation],
+        "metrics": [scorer.config.type for plan in plans for scorer in plan.scorers],
+        "launchers": [plan.type for plan in plans],
+    }
+    return {
+        kind: {name: registry.origin(kind, name) for name in names}
+        for kind, names in used.items()
+        if names
+    }

@@ -9,6 +9,7 @@ from typing import Any, Unpack, get_args, get_origin, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from harness.errors import JobError, describe, suggestion
+from harness.user_code import Find, load_object
 
 KINDS = ("datasets", "retrievers", "generators", "metrics", "launchers")
 
@@ -38,6 +39,16 @@ def load(kind: str, name: str) -> Any:
         raise JobError(
             f"the {noun} '{name}' of {package(entries[0])} cannot be imported: {describe(error)}"
         ) from error
+
+
+def load_metric(name: str, find: Find) -> Any:
+    """A metric needs no package: a job may name it by `module:function` or `file.py:function`."""
+    return load_object(name, find) if ":" in name else load("metrics", name)
+
+
+def origin(kind: str, name: str) -> str | None:
+    """The package and version that register a plugin."""
+    return next((package(entry) for entry in installed(kind) if entry.name == name), None)
 
 
 def params_model(plugin: Callable[..., Any], given: tuple[str, ...] = ()) -> type[BaseModel]:
