@@ -46,6 +46,11 @@ def load_metric(name: str, find: Find) -> Any:
     return load_object(name, find) if ":" in name else load("metrics", name)
 
 
+def short_name(name: str) -> str:
+    """The key of a metric's bare number: its name, or of `module:function` the function's."""
+    return name.rpartition(":")[2]
+
+
 def origin(kind: str, name: str) -> str | None:
     """The package and version that register a plugin."""
     return next((package(entry) for entry in installed(kind) if entry.name == name), None)
