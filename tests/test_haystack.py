@@ -9,6 +9,8 @@ import pytest
 import yaml
 from support import beir_folder, fruit, job, judges, model, refuses
 
+from harness.plugins.retrievers.haystack.milvus import GRPC_OPTIONS
+
 MRR = "retriever_recip_rank"
 STORE = {
     "type": "milvus_haystack.document_store.MilvusDocumentStore",
@@ -75,7 +77,7 @@ def stock_pipelines(embedder=OPENAI, split=False, rank=False):
 def milvus(milvus_port):
     from pymilvus import MilvusClient
 
-    client = MilvusClient(f"http://127.0.0.1:{milvus_port}")
+    client = MilvusClient(f"http://127.0.0.1:{milvus_port}", grpc_options=GRPC_OPTIONS)
     yield client
     for name in client.list_collections():
         client.drop_collection(name)
@@ -99,6 +101,7 @@ def test_the_default_is_exact_batched_and_leaves_nothing(run, server, monkeypatc
     assert saved("index", "embedder")["init_parameters"] == {
         "model": "nvidia/embed",
         "url": server.url,
+        "with_text": False,
     }
     retriever = saved("query", "retriever")["init_parameters"]
     assert retriever["top_k"] == 10
@@ -135,6 +138,55 @@ def test_a_kept_index_is_replaced_not_added_to(run, server, milvus, address):
     other = beir_folder({"z": "apples"}, {"q": "apples"}, {"q": {"z": 1}}, "other")
     assert run(dense(server, other, keep_index=True, **address)).rankings() == {"q": ["z"]}
     assert milvus.list_collections() == ["docs"]
+
+
+def orchard(count):
+    corpus = {f"d{n}": f"tree{n} apples" for n in range(count)}
+    return beir_folder(corpus, {"q": f"tree{count - 1}"}, {"q": {f"d{count - 1}": 1}})
+
+
+def passages_sent(server):
+    sent = [text for call in server.calls for text in call.body["input"] if "apples" in text]
+    server.calls.clear()
+    return sent
+
+
+def test_a_kept_index_is_reused_until_anything_that_made_it_changes(run, server, milvus, address):
+    def built(dataset, *options):
+        kept = dense(server, dataset, keep_index=True, **address)
+        assert run(kept, "--no_cache", *options).value(MRR) == 1
+        return bool(passages_sent(server))
+
+    key = "--set=pipeline.retriever.pipeline."
+    chunked = f"{key}chunking.size=1"
+    assert built(orchard(3))
+    assert not built(orchard(3), f"{key}top_k=2")
+    assert saved("index", "embedder")
+    milvus.delete("docs", ["d2"])
+    assert built(orchard(3))
+    assert built(orchard(3), chunked)
+    assert built(orchard(3), chunked, f"{key}index_embedding_model.api_endpoint.max_length=9")
+
+
+def test_an_interrupted_build_goes_on_where_it_stopped(run, server, milvus, address):
+    kept = dense(server, orchard(25), keep_index=True, settings={"top_k": 30}, **address)
+    small = "--set=pipeline.retriever.pipeline.index_embedding_model.api_endpoint.batch_size=1"
+    server.script = lambda call: "tree21 apples" in call.body["input"] and refuses(400)
+    assert run(kept, "--no_cache", small, code=3).value(MRR) is None
+    server.script = lambda call: None
+    server.calls.clear()
+    outcome = run(kept, "--no_cache", small)
+    assert sorted(passages_sent(server)) == [f"tree{n} apples" for n in range(20, 25)]
+    assert (outcome.value(MRR), len(outcome.rankings()["q"])) == (1, 25)
+
+
+def test_a_kept_index_that_another_run_replaces_is_not_scored(refused, server, milvus, address):
+    def takes_over(call):
+        if "apples" in call.body["input"]:
+            milvus.alter_collection_properties("docs", {"rag_harness": "kept by another"})
+
+    server.script = takes_over
+    assert "another run took" in refused(dense(server, keep_index=True, **address))
 
 
 def test_two_tasks_share_a_lite_file(run, server):

@@ -4,6 +4,7 @@ import itertools
 import sqlite3
 import time
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,19 @@ class Entry:
 
 def cache_path() -> Path:
     return cache_folder() / "calls.sqlite"
+
+
+class KeySet:
+    """Keys in a temporary file: a corpus has millions."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.execute("CREATE TABLE keys (key BLOB PRIMARY KEY) WITHOUT ROWID")
+        weakref.finalize(self, self._db.close)
+
+    def add(self, key: bytes) -> bool:
+        """True if it is new."""
+        return bool(self._db.execute("INSERT OR IGNORE INTO keys VALUES (?)", (key,)).rowcount)
 
 
 class Cache:

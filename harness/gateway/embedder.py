@@ -34,7 +34,7 @@ class Embedder(ABC):
         """One row for each text. Raises `CallError` if any text fails for good."""
         if not texts:
             return np.empty((0, 0), np.float32)
-        prefix = self.endpoint.query_prefix if role == "query" else self.endpoint.passage_prefix
+        prefix = self._prefix(role)
         # Servers refuse an empty string.
         inputs = [self._shortened(prefix + text) or " " for text in texts]
         model = self._identity(role)
@@ -46,6 +46,13 @@ class Embedder(ABC):
             size = self._traffic.dry_vector_sizes.setdefault(self._meter.task, len(vectors[0]))
             vectors = [np.resize(vector, size) for vector in vectors]
         return np.stack(vectors)
+
+    def fingerprint(self, role: Role) -> str:
+        """Equal for embedders that give every text the same vector."""
+        return digest(self._identity(role), self._prefix(role), self.endpoint.max_length).hex()
+
+    def _prefix(self, role: Role) -> str:
+        return self.endpoint.query_prefix if role == "query" else self.endpoint.passage_prefix
 
     def _shortened(self, text: str) -> str:
         return text

@@ -11,7 +11,7 @@ import aiohttp
 
 from harness.errors import CallError, JobError, StoppedError
 from harness.gateway.budget import Purse
-from harness.gateway.cache import Cache, Entry
+from harness.gateway.cache import Cache, Entry, KeySet
 from harness.gateway.limits import Capacity
 from harness.gateway.usage import Meter
 from harness.job.schema import Budget
@@ -32,7 +32,7 @@ class Traffic:
         self._refused = False
         self._stopping = asyncio.Event()
         self._pending: dict[bytes, asyncio.Task[Outcomes]] = {}
-        self._used: set[bytes] = set()
+        self._used = KeySet()
 
     @cached_property
     def http(self) -> aiohttp.ClientSession:
@@ -110,8 +110,7 @@ class Traffic:
                 del self._pending[key]
 
     def _count(self, entries: Mapping[bytes, Entry], meter: Meter, cached: bool) -> None:
-        meter.used((entry for key, entry in entries.items() if key not in self._used), cached)
-        self._used.update(entries)
+        meter.used((entry for key, entry in entries.items() if self._used.add(key)), cached)
 
 
 def replies(outcomes: Outcomes, keys: list[bytes]) -> list[Entry]:

@@ -49,8 +49,8 @@ class Meter:
     cache_hits: int = 0
     retries: int = 0
     tokens_estimated: bool = False
-    _latencies: list[float] = field(default_factory=list)
-    _weights: list[float] = field(default_factory=list)
+    _replies: int = 0
+    _latencies: dict[float, float] = field(default_factory=dict)  # calls, by tenth of a millisecond
     _first: float = math.inf
     _last: float = -math.inf
 
@@ -65,21 +65,19 @@ class Meter:
         for entry in entries:
             self.uncached.add(entry)
             self.cache_hits += cached
-            self._latencies.append(entry.latency_ms)
-            self._weights.append(entry.calls)
+            self._replies += 1
+            latency = round(entry.latency_ms, 1)
+            self._latencies[latency] = self._latencies.get(latency, 0) + entry.calls
 
     def borrowed(self) -> "Meter":
         """For another run that needed the same replies, and so paid nothing."""
-        return replace(
-            self, spent=Amount(), cache_hits=len(self._latencies), retries=0, _last=-math.inf
-        )
+        return replace(self, spent=Amount(), cache_hits=self._replies, retries=0, _last=-math.inf)
 
     def record(self) -> dict[str, Any]:
         latency = None
         if self._latencies:
-            p50, p95 = np.percentile(
-                self._latencies, (50, 95), weights=self._weights, method="inverted_cdf"
-            )
+            times, calls = list(self._latencies), list(self._latencies.values())
+            p50, p95 = np.percentile(times, (50, 95), weights=calls, method="inverted_cdf")
             latency = {"p50": round(float(p50), 1), "p95": round(float(p95), 1)}
         return {
             "task": self.task,

@@ -1,4 +1,5 @@
 import asyncio
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, TypedDict, Unpack
 
@@ -37,7 +38,8 @@ class Bm25(Retriever):
         for passage in passages:
             self._ids.append(passage.id)
             terms = self._terms(passage.text or "")
-            documents.append([vocabulary.setdefault(term, len(vocabulary)) for term in terms])
+            numbers = [vocabulary.setdefault(term, len(vocabulary)) for term in terms]
+            documents.append(array("i", numbers))  # half the size of a list
             await asyncio.sleep(0)  # lets Ctrl-C through
         if vocabulary:
             self._index.index((documents, dict(vocabulary)), show_progress=False)

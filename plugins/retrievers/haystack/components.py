@@ -15,7 +15,8 @@ from harness.plugins.retrievers.haystack.threads import wait_for
 
 PASSAGE_ID = "passage_id"  # in a document's meta, where it survives splitting and cleaning
 _MILVUS_TEXT_BYTES = 65_535
-_HITS_IN_A_REQUEST = 20_000
+_HITS_IN_A_REQUEST = 25_000
+_QUERIES_IN_A_REQUEST = 250
 
 
 def fitted(text: str) -> str:
@@ -45,15 +46,20 @@ class Rankings(_NotCopied):
 class DocumentEmbedder:
     bound: Embedder
 
-    def __init__(self, model: str | None = None, url: str | None = None) -> None:
-        self.model, self.url = model, url
+    def __init__(
+        self, model: str | None = None, url: str | None = None, with_text: bool = True
+    ) -> None:
+        self.model, self.url, self.with_text = model, url, with_text
 
     @component.output_types(documents=list[Document])
-    def run(self, documents: list[Document]) -> dict[str, Any]:
-        vectors = wait_for(self.bound.embed([it.content or "" for it in documents], "passage"))
+    def run(self, documents: list[Document], vectors: Any = None) -> dict[str, Any]:
+        """`vectors` are those of the documents, if they were fetched ahead."""
+        texts = [document.content or "" for document in documents]
+        if vectors is None:
+            vectors = wait_for(self.bound.embed(texts, "passage"))
         embedded = [
-            replace(document, content=fitted(document.content or ""), embedding=_Vector(vector))
-            for document, vector in zip(documents, vectors.tolist(), strict=True)
+            replace(it, content=fitted(text) if self.with_text else "", embedding=_Vector(vector))
+            for it, text, vector in zip(documents, texts, vectors.tolist(), strict=True)
         ]
         return {"documents": embedded}
 
@@ -88,9 +94,9 @@ class MilvusBatchRetriever:
         store = self.document_store
         names = store.to_dict()["init_parameters"]
         id, text = names["primary_field"], names["text_field"]
-        # For an L2 search, Milvus Lite holds queries x rows x dimensions floats.
-        by_distance = names["search_params"]["metric_type"] == "L2"
-        step = 1 if by_distance else max(_HITS_IN_A_REQUEST // self.top_k, 1)
+        # Milvus Lite holds queries x rows floats, and for an L2 search that for each dimension.
+        most = 1 if names["search_params"]["metric_type"] == "L2" else _QUERIES_IN_A_REQUEST
+        step = min(max(_HITS_IN_A_REQUEST // self.top_k, 1), most)
 
         def document(hit: Any) -> Document:
             row = hit["entity"]

@@ -13,9 +13,13 @@ from harness import JobError, note
 from harness.plugins.retrievers.haystack.environment import Secrets
 from harness.plugins.retrievers.haystack.params import HaystackParams
 
-# A collection property: Milvus Lite does not keep descriptions.
+# Collection properties: Milvus Lite does not keep descriptions.
 _MARK = "rag_harness"
+# Of a kept index: its fingerprint, then `passages N` while it is built, or `rows N` once it is whole.
+_STATE = "rag_harness_state"
 _SECONDS_TO_CONNECT = 10
+# Milvus Lite drops a client that pings as often as pymilvus does, in the middle of a long call too.
+GRPC_OPTIONS = {"grpc.keepalive_time_ms": 360_000, "grpc.keepalive_permit_without_calls": False}
 # The tasks of a job share one Lite server for a file; the last one to leave frees the file.
 _lite_users: Counter[str] = Counter()
 
@@ -28,6 +32,9 @@ class Collection:
                 "milvus_collection_name takes letters, digits and '_', and no digit first"
             )
         self._keep = params.get("keep_index", False)
+        self.lasts = self._keep and not private
+        self._fingerprint = ""
+        self._released = False
         uri = _address(params)
         if self._keep and not uri:
             raise JobError("keep_index needs a place to keep it: set milvus_uri or milvus_host")
@@ -48,7 +55,12 @@ class Collection:
                 Path(self.uri).parent.mkdir(parents=True, exist_ok=True)
                 _lite_users[self.uri] += 1
                 self._holds_lite = True
-            self._client = MilvusClient(self.uri, timeout=_SECONDS_TO_CONNECT, **self._credentials)
+            self._client = MilvusClient(
+                self.uri,
+                timeout=_SECONDS_TO_CONNECT,
+                grpc_options=GRPC_OPTIONS,
+                **self._credentials,
+            )
             mark = self._existing_mark()
         except Exception as error:
             cause = (
@@ -63,16 +75,31 @@ class Collection:
                 "choose another milvus_collection_name"
             )
 
-    def make_room(self) -> None:
-        """Just before indexing: replace an index that was kept, and step around anything else."""
-        mark = self._existing_mark()
+    def make_room(self, fingerprint: str) -> int | None:
+        """Just before indexing: how many passages are in place, or None if all are.
+
+        A kept index of anything else is replaced. Other collections are stepped around.
+        """
+        self._fingerprint, mark = fingerprint, self._existing_mark()
         if mark is not None and self._keep and mark.startswith("kept"):
+            kept, _, state = self._property(_STATE).partition(" ")
+            if kept == fingerprint:
+                unit, count = state.split()
+                if unit == "rows" and self._rows() == int(count):
+                    note(f"the kept index {self.name} is up to date, so it is reused")
+                    self._mark = mark
+                    return None
+                if unit == "passages" and self._rows() >= int(count):
+                    note(f"the kept index {self.name} goes on after {int(count):,} passages")
+                    return int(count)
+            note(f"the kept index {self.name} is out of date, so it is built again")
             self._client.drop_collection(self.name)
         elif mark is not None:
             taken, self.name = self.name, f"{self.name}_{self._mark[-8:]}"
             note(f"the collection {taken} exists and is left as it is; this run uses {self.name}")
+        return 0
 
-    def store_settings(self) -> dict[str, Any]:
+    def store_settings(self, to_write: bool) -> dict[str, Any]:
         """For a `MilvusDocumentStore`. It ignores a host and a port, so it gets a `uri`."""
         secured = {
             name: value
@@ -83,9 +110,19 @@ class Collection:
         return {
             "connection_args": {"uri": self.uri, **secured},
             "collection_name": self.name,
-            "collection_properties": {_MARK: self._mark},
+            "collection_properties": {_MARK: self._mark} if to_write else None,
             "drop_old": False,
         }
+
+    def wrote(self, passages: int) -> None:
+        """The first so many passages are in place."""
+        if not self._released and self._existing_mark() == self._mark:
+            # Milvus Lite indexes a loaded collection in the background, again after each merge,
+            # and searches exactly until that is done: results would depend on timing.
+            self._client.release_collection(self.name)
+            self._released = True
+        if self._released:
+            self._record(f"passages {passages}")
 
     def finish(self, vector_field: str, index_type: str) -> None:
         """Flush, which makes searching far faster, and check that the index is the one asked for."""
@@ -97,6 +134,13 @@ class Collection:
         index = self._client.list_indexes(self.name, field_name=vector_field)[0]
         if self._client.describe_index(self.name, index)["index_type"] != index_type:
             raise JobError(f"Milvus refused to build a {index_type} index with these index_params")
+        self._client.load_collection(self.name)
+        if self.lasts:
+            self._record(f"rows {self._rows()}")
+
+    def check_still_ours(self) -> None:
+        if self.lasts and self._existing_mark() != self._mark:
+            raise JobError(f"another run took the collection {self.name} over")
 
     def close(self) -> None:
         if self._client:
@@ -123,9 +167,23 @@ class Collection:
 
     def _existing_mark(self) -> str | None:
         """None if there is no such collection, and "" if it is somebody else's."""
-        if not self._client.has_collection(self.name):
-            return None
-        return str(self._client.describe_collection(self.name).get("properties", {}).get(_MARK, ""))
+        return self._property(_MARK) if self._client.has_collection(self.name) else None
+
+    def _property(self, name: str) -> str:
+        return str(self._client.describe_collection(self.name).get("properties", {}).get(name, ""))
+
+    def _record(self, state: str) -> None:
+        if self.lasts:
+            self.check_still_ours()
+            properties = {_STATE: f"{self._fingerprint} {state}"}
+            self._client.alter_collection_properties(self.name, properties)
+
+    def _rows(self) -> int:
+        self._client.load_collection(self.name)
+        found = self._client.query(
+            self.name, output_fields=["count(*)"], consistency_level="Strong"
+        )
+        return int(found[0]["count(*)"])
 
 
 def _address(params: HaystackParams) -> str | None:

@@ -30,8 +30,9 @@ class Pipelines:
         self.query = PipelineFile(params.get("query_pipeline_yaml_file") or fitting)
         self.splits = bool(self.index.named("Splitter", "Preprocessor", "Chunker"))
         self.reranks = bool(self.query.named("Ranker"))
+        self.recipe = ""  # what, besides the passages, decides the index
         self._secrets = Secrets()
-        self._collection: Collection | None = None
+        self.collection: Collection | None = None
         self._memory_index = uuid.uuid4().hex
         self._loaded: list[Pipeline] = []
 
@@ -41,37 +42,50 @@ class Pipelines:
         if self.splits or self.reranks:
             for retriever in self.query.named("MilvusBatchRetriever").values():
                 retriever["init_parameters"]["with_text"] = True
+        elif self.index.metered and self.query.metered:
+            # Nothing reads it there, and Milvus would hold the whole corpus in memory.
+            for embedder in self.index.named(OWN_COMPONENTS + "DocumentEmbedder").values():
+                embedder["init_parameters"]["with_text"] = False
         for file in (self.index, self.query):
             for store in file.stores(_IN_MEMORY):
                 store["index"] = self._memory_index
         stores = [*self.index.stores(_MILVUS), *self.query.stores(_MILVUS)]
         if stores:
-            self._collection = Collection(self._params, self._secrets, private=self._setup.dry_run)
-            self._collection.connect()
+            self.collection = Collection(self._params, self._secrets, private=self._setup.dry_run)
+            self.collection.connect()
             stated = next(filter(None, (store.get("index_params") for store in stores)), None)
             index = index_settings(
-                self._params.get("index_params") or stated, self._collection.is_lite
+                self._params.get("index_params") or stated, self.collection.is_lite
             )
             for store in stores:
                 store["index_params"] = index
+        embedders = self._setup.embedders()
+        self.recipe = self.index.text() + (embedders[0].fingerprint("passage") if embedders else "")
 
-    def load_index(self, *, to_write: bool = False) -> "Pipeline":
-        if self._collection and to_write:
-            self._collection.make_room()
+    def load_index(self, *, to_write: bool = False, resuming: bool = False) -> "Pipeline":
+        # The step at which a build stopped may be partly written.
+        for writer in self.index.named("DocumentWriter").values() if resuming else ():
+            writer["init_parameters"]["policy"] = "OVERWRITE"
         return self._load(self.index, "index.yaml", self._setup.depth, to_write)
+
+    def reuse_index(self) -> None:
+        """Saves the pipeline that built it. Loading that would claim the collection."""
+        for store in self.index.stores(_MILVUS):
+            store |= self.collection.store_settings(to_write=True) if self.collection else {}
+        self._setup.save("index.yaml", self.index.text())
 
     def load_query(self, k: int, *, to_read: bool = False) -> "Pipeline":
         """A store that is loaded before its collection is filled stays empty, so load it late."""
-        if self._collection and not self._collection.is_lite and k > _SERVER_MOST_HITS:
+        if self.collection and not self.collection.is_lite and k > _SERVER_MOST_HITS:
             raise JobError(f"a Milvus server returns at most {_SERVER_MOST_HITS:,} hits, not {k:,}")
         self.query.set_top_k(k)
         return self._load(self.query, "query.yaml", k, to_read)
 
     def finish_index(self) -> None:
         store = next(self.index.stores(_MILVUS), None)
-        if self._collection and store:
+        if self.collection and store:
             index_type = store["index_params"]["index_type"]
-            self._collection.finish(store.get("vector_field", "vector"), index_type)
+            self.collection.finish(store.get("vector_field", "vector"), index_type)
 
     def close(self) -> None:
         while self._loaded:
@@ -82,8 +96,8 @@ class Pipelines:
                     store.client.close()
                 elif type(store).__name__ == _IN_MEMORY:
                     store.delete_all_documents()
-        if self._collection:
-            self._collection.close()
+        if self.collection:
+            self.collection.close()
         self._secrets.close()
 
     def _set_models(self) -> None:
@@ -103,13 +117,13 @@ class Pipelines:
     def _load(self, file: PipelineFile, name: str, k: int, for_real: bool) -> "Pipeline":
         from haystack import Pipeline
 
-        if self._collection:
+        if self.collection:
             deepest = max(
                 (it["init_parameters"]["top_k"] for it in file.named("Retriever").values()),
                 default=k,
             )
             for store in file.stores(_MILVUS):
-                store |= self._collection.store_settings()
+                store |= self.collection.store_settings(to_write=file is self.index)
                 if not for_real:
                     # Loading a store changes an existing collection, so a trial load names none.
                     store["collection_name"] = f"unused_{self._memory_index}"

@@ -1,5 +1,6 @@
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import aclosing
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -7,13 +8,14 @@ from harness import CallError, JobError, Passage, Retriever, RetrieverSetup, Sam
 from harness.plugins.retrievers.haystack import inputs
 from harness.plugins.retrievers.haystack.params import HaystackParams
 from harness.plugins.retrievers.haystack.pipelines import Pipelines
+from harness.plugins.retrievers.haystack.rewriting import OWN_COMPONENTS
 from harness.plugins.retrievers.haystack.threads import in_thread
+from harness.plugins.retrievers.haystack.writing import fingerprint, steps
 
 if TYPE_CHECKING:
     from haystack import Document, Pipeline
 
 Hits = list[Passage] | CallError
-_PASSAGES_IN_A_SLOW_STEP = 256
 _STOCK_QUERIES_AT_ONCE = 8
 # As metadata, these would overwrite a Milvus row's own fields.
 _RESERVED = ("id", "text", "vector")
@@ -32,6 +34,8 @@ class Haystack(Retriever):
             pipelines.prepare()
             # Loaded now to find what is wrong with them before anything is paid for.
             self._entrances = _document_inputs(pipelines.load_index())
+            own = pipelines.index.named(OWN_COMPONENTS + "DocumentEmbedder")
+            self._takes_vectors = [name for name in self._entrances if name in own]
             query = pipelines.load_query(setup.depth)
             self._template = inputs.completed(template, query.inputs())
             self._exit = _ranking_output(query)
@@ -40,25 +44,39 @@ class Haystack(Retriever):
             raise
 
     async def index(self, passages: Iterable[Passage]) -> None:
-        pipeline, remaining = self._pipelines.load_index(to_write=True), iter(passages)
-        step, embedders = _PASSAGES_IN_A_SLOW_STEP, self._setup.embedders()
-        if embedders and embedders[0].address and self._pipelines.index.metered:
-            # Enough to keep the endpoint full for two rounds of calls.
-            step = 2 * embedders[0].endpoint.batch_size * embedders[0].endpoint.max_workers
-        while documents := [self._document(it) for it in islice(remaining, step)]:
-            data = {name: {"documents": documents} for name in self._entrances}
-            try:
-                await in_thread(pipeline.run, data)
-            except Exception as error:
-                raise _call_error(error) from error
-        self._pipelines.finish_index()
+        pipelines, collection = self._pipelines, self._pipelines.collection
+        done: int | None = 0
+        if collection:
+            made_of = await fingerprint(pipelines.recipe, passages) if collection.lasts else ""
+            done = collection.make_room(made_of)
+        if done is None:
+            pipelines.reuse_index()
+            return
+        pipeline = pipelines.load_index(to_write=True, resuming=done > 0)
+        embedders = self._setup.embedders() if self._takes_vectors else None
+        remaining = steps(islice(passages, done, None), embedders[0] if embedders else None)
+        async with aclosing(remaining):
+            async for step, vectors in remaining:
+                documents = [self._document(passage) for passage in step]
+                data: dict[str, Any] = {name: {"documents": documents} for name in self._entrances}
+                for name in self._takes_vectors:
+                    data[name]["vectors"] = vectors
+                try:
+                    await in_thread(pipeline.run, data)
+                except Exception as error:
+                    raise _call_error(error) from error
+                done += len(step)
+                if collection:
+                    await in_thread(collection.wrote, done)
+        pipelines.finish_index()
 
     async def search(self, samples: Sequence[Sample], k: int) -> list[Hits]:
         pipeline = self._pipelines.load_query(k, to_read=True)
-        queries = [sample.query for sample in samples]
-        if self._exit[1] == "rankings":
-            return await self._search_together(pipeline, queries)
-        return await self._search_each(pipeline, queries)
+        search = self._search_together if self._exit[1] == "rankings" else self._search_each
+        hits = await search(pipeline, [sample.query for sample in samples])
+        if self._pipelines.collection:
+            self._pipelines.collection.check_still_ours()
+        return hits
 
     def close(self) -> None:
         self._pipelines.close()
@@ -106,10 +124,11 @@ class Haystack(Retriever):
 
         from harness.plugins.retrievers.haystack.components import PASSAGE_ID, fitted
 
-        text, meta = passage.text or "", {}
-        if not self._pipelines.index.metered:
-            meta = {key: value for key, value in passage.metadata.items() if key not in _RESERVED}
-            text = text if self._pipelines.splits else fitted(text)
+        text = passage.text or ""
+        if self._pipelines.index.metered:
+            return Document(id=passage.id, content=text)
+        meta = {key: value for key, value in passage.metadata.items() if key not in _RESERVED}
+        text = text if self._pipelines.splits else fitted(text)
         return Document(id=passage.id, content=text, meta=meta | {PASSAGE_ID: passage.id})
 
     def _passages(self, documents: list["Document"]) -> list[Passage]:
