@@ -10,7 +10,7 @@ from common import show
 
 from harness import Scale
 from harness.stats.estimates import estimate
-from harness.stats.paired import paired
+from harness.stats.paired import joined, paired
 
 UNIT = Scale(0, 1)
 
@@ -36,6 +36,12 @@ def grouped(random, count, drop):
     before, after, _ = skewed(random, count, drop)
     luck = random.random(count)
     return (luck < before[groups]) * 1.0, (luck < after[groups]) * 1.0, groups
+
+
+def collapsing(random, count, drop):
+    """The hard case: all scores jitter around 0.85, and the drop is a few that fall to 0."""
+    before, after = random.uniform(0.82, 0.88, (2, count))
+    return before, after * (random.random(count) > drop / 0.85), np.arange(count)
 
 
 def holds(interval, truth):
@@ -65,14 +71,19 @@ def latencies(total, count, trials):
         logs = random.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], count)
         before, after = np.exp(logs).T * [[1], [1.2]]
         one.append(holds(estimate(before, groups, scale).ci95, truth))
-        both.append(holds(paired(before, after, groups, scale).ci95, 0.2 * truth))
+        found = (
+            paired(before, after, groups, scale)
+            if total == "mean"
+            else joined((before, groups), (after, groups), scale)
+        )
+        both.append(holds(found.ci95, 0.2 * truth))
     return {"covered": np.mean(one), "difference_covered": np.mean(both)}
 
 
 if __name__ == "__main__":
     trials = int([*sys.argv, 4000][1])
     for count in (30, 100, 1000):
-        for kind in (binary, skewed, grouped):
+        for kind in (binary, skewed, grouped, collapsing):
             show(scores=kind.__name__, queries=count, **bounded(kind, count, trials))
         for total in ("mean", "p50", "p95"):
             show(scores=f"log-normal {total}", queries=count, **latencies(total, count, trials))

@@ -13,7 +13,7 @@ from harness.stages.chunking import UNSPACED
 
 CAUSES = {
     "not_retrieved": "the evidence was not retrieved",
-    "ranked_too_low": "the evidence ranked below what the generator saw",
+    "ranked_too_low": "the evidence was retrieved, but ranked below the context",
     "wrong_answer": "the generator saw the evidence, but answered wrongly or refused",
     "unsupported_claims": "the answer makes unsupported claims",
     "answered_unanswerable": "it answered an unanswerable question",
@@ -47,7 +47,8 @@ _SUPPORTED: list[_Signal] = [
 _WORD_MATCH: list[_Signal] = [("token_f1", "token_f1", 0.6), ("exact_match", "exact_match", 1)]
 # A longer reference has too many right wordings for its absence from the answer to mean anything.
 _LONGEST_LITERAL = 12
-_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_WORD = regex.compile(rf"\d+(?:[.,]\d+)+|[{UNSPACED}]|[^\W{UNSPACED}]+")
+_CITATION = regex.compile(r"\[[\d,;\s–-]+\]")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class _Doctor:
         seen, supported = self._seen(sample), self._first(sample, _SUPPORTED)
         correct = answered if answered and not answered.holds else self._correct(sample)
         # Labels seldom name every passage that holds the answer.
-        proven = correct and correct.holds and supported and supported.holds
+        sourced = supported.holds if supported else self._relevant_in_context(sample)
+        proven = correct and correct.holds and sourced
         if seen and not seen.holds and not proven:
             return self._where_it_was_lost(sample, seen)
         if seen and correct and not correct.holds:
@@ -142,9 +144,9 @@ class _Doctor:
             return judged
         if (matched := self._first(sample, _WORD_MATCH)) is None or matched.holds:
             return matched or self._first(sample, _COVERS_NUGGETS)
-        answer = f" {' '.join(_words(sample.answer or ''))} "
         references = [words for it in sample.references if (words := _words(it))]
-        if any(f" {' '.join(words)} " in answer for words in references):
+        answer = _words(_CITATION.sub(" ", sample.answer or ""))
+        if any(_holds(answer, reference) for reference in references):
             return _Finding(True, "the answer holds a reference, word for word")
         if references and min(map(len, references)) <= _LONGEST_LITERAL:
             return _Finding(False, f"the answer holds no reference, and {matched.reason}")
@@ -159,9 +161,17 @@ class _Doctor:
             return quoted
         if not any(grade > 0 for grade in sample.qrels.values()):
             return self._first(sample, _HOLDS_EVIDENCE)
-        if rank := _first_relevant(sample, range(self._depth(sample))):
-            return _Finding(True, f"a relevant passage is at rank {rank}")
-        return _Finding(False, "no relevant document is in the context")
+        if not (rank := self._relevant_in_context(sample)):
+            return _Finding(False, "no document of the highest grade is in the context")
+        hit = sample.passages[rank - 1]
+        if hit.id != hit.doc_id and sample.answer is not None:
+            return self._first(sample, _HOLDS_EVIDENCE)  # it may be the wrong chunk
+        relevant = {id for id, grade in sample.qrels.items() if grade > 0}
+        found = relevant & {it.doc_id for it in sample.passages[: self._depth(sample)]}
+        return _Finding(True, f"relevant documents in the context: {len(found)} of {len(relevant)}")
+
+    def _relevant_in_context(self, sample: Sample) -> int | None:
+        return _first_relevant(sample, range(self._depth(sample)))
 
     def _where_it_was_lost(self, sample: Sample, seen: _Finding) -> Diagnosis:
         depth, count = self._depth(sample), len(sample.passages or ())
@@ -196,8 +206,18 @@ class _Doctor:
 
 
 def _first_relevant(sample: Sample, positions: range) -> int | None:
-    passages = sample.passages or []
-    return next((at + 1 for at in positions if sample.qrels.get(passages[at].doc_id, 0) > 0), None)
+    """The rank of the first document that has the query's highest grade."""
+    passages, best = sample.passages or [], max([1, *sample.qrels.values()])
+    return next((at + 1 for at in positions if sample.qrels.get(passages[at].doc_id) == best), None)
+
+
+def _holds(answer: list[str], reference: list[str]) -> bool:
+    if reference in (
+        ["yes"],
+        ["no"],
+    ):  # as in "there is no record of it", these say little later on
+        return answer[:1] == reference
+    return f" {' '.join(reference)} " in f" {' '.join(answer)} "
 
 
 def _words(text: str) -> list[str]:

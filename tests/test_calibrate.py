@@ -82,14 +82,16 @@ def test_the_corrected_mean_is_the_regression_estimate(seed):
     assert found.value == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("accuracy", [0.5, 0.8, 0.97])
-def test_the_corrected_interval_covers_the_truth_with_few_labels(accuracy):
+@pytest.mark.parametrize(
+    ("rate", "accuracy", "jitter"), [(0.7, 0.5, 0), (0.7, 0.97, 0), (0.97, 0, 0.1)]
+)
+def test_the_corrected_interval_covers_the_truth_with_few_labels(rate, accuracy, jitter):
     random, covered = np.random.default_rng(0), 0
     for _ in range(600):
-        truth = random.random(300) < 0.7
-        judged = (truth | (random.random(300) > accuracy)) * 1.0
+        truth = random.random(300) < rate
+        judged = (truth | (random.random(300) > accuracy)) - jitter * random.random(300)
         found = corrected_mean(judged, np.arange(300), np.arange(30), truth[:30] * 1.0, Scale(0, 1))
-        covered += found.ci95[0] <= 0.7 <= found.ci95[1]
+        covered += found.ci95[0] <= rate <= found.ci95[1]
     assert covered / 600 >= 0.93
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +51,9 @@ def test_each_score_gets_a_corrected_test_and_a_verdict_by_its_direction(saved, 
 def test_a_difference_that_could_be_chance_is_undecided(saved, command):
     saved("a", valued(BEFORE.tolist()))
     saved("b", valued((BEFORE + NOISE - NOISE.mean()).tolist()))
-    factor = stats.t.ppf([0.975, 0.8], 59).sum()
-    assert f"undecided ({factor * stats.sem(NOISE):.4f})" in command("compare", "a", "b").stdout
+    shown = re.search(r"undecided \((.*?)\)", command("compare", "a", "b").stdout)[1]
+    for_a_plain_shift = stats.t.ppf([0.975, 0.8], 59).sum() * stats.sem(NOISE)
+    assert for_a_plain_shift < float(shown) < 1.5 * for_a_plain_shift
 
 
 def test_order_plays_no_part_and_two_questions_are_never_paired(saved, compared):

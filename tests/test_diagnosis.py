@@ -11,11 +11,12 @@ from harness.sheet import Sheet
 SCALE = {"range": [0, 1], "higher_is_better": True, "total": "mean"}
 
 
-def diagnosed(ranking="gxy", scores=(), **fields):
+def diagnosed(ranking="gxy", scores=(), chunk="", **fields):
     """The generator sees two passages, and `g` is the relevant one."""
     scores = dict(scores)
     passages = [
-        Passage(id=id, text="text" if n < 2 else None) for n, id in enumerate(ranking or "")
+        Passage(id=id + chunk, doc_id=id, text="text" if n < 2 else None)
+        for n, id in enumerate(ranking or "")
     ]
     sample = Sample(
         passages=None if ranking is None else passages,
@@ -45,6 +46,12 @@ RIGHT, WRONG = {"answer_correctness": 1}, {"answer_correctness": 0}
         ({"scores": {"answered": 0}}, "wrong_answer"),
         ({"answer": " "}, "wrong_answer"),
         ({"scores": {"token_f1": 0}, "answer": "It often opens."}, "wrong_answer"),
+        ({"scores": {"token_f1": 0}, "answer": "Five. [2]", "references": ["2"]}, "wrong_answer"),
+        ({"scores": {"token_f1": 0}, "answer": "It is 2.5", "references": ["5"]}, "wrong_answer"),
+        ({"scores": {"token_f1": 0}, "answer": "I see no", "references": ["No"]}, "wrong_answer"),
+        ({"ranking": "xyg", "qrels": {"x": 1, "g": 3}, "scores": WRONG}, "ranked_too_low"),
+        ({"scores": RIGHT | {"evidence_recall": 0}}, "fine"),  # the quote crosses a chunk's end
+        ({"scores": WRONG, "chunk": "#1", "evidence": ["at ten"]}, "evidence_recall"),
         ({"scores": RIGHT | {"faithfulness": 0.5}}, "unsupported_claims"),
         ({"scores": {"answered": 1}, "answerable": False}, "answered_unanswerable"),
         ({"scores": {"answered": 0}, "answerable": False}, "fine"),

@@ -1,6 +1,6 @@
 import pytest
 from junitparser import JUnitXml
-from support import job, judges, questions, refuses, valued
+from support import job, judges, questions, refuses, samples_file, valued
 
 
 def gated(values, gate, metric="returns", **task):
@@ -45,6 +45,29 @@ def test_max_drop(run, saved, metric, after, settings, status, code):
     assert statuses(run(gated(after, gate, metric), "--baseline", "main", code=code)) == [status]
 
 
+def test_skipping_queries_cannot_hide_a_drop(run, saved):
+    saved("main", valued([0.8] * 20))
+    few = [0.8] + ["skip"] * 19
+    outcome = run(gated(few, {"max_drop": 0.1}), "--baseline", "main", code=1)
+    assert statuses(outcome) == ["inconclusive"]
+    run(gated(few, {"max_drop": 0.1, "min_scored": 0}), "--baseline", "main")
+
+
+def test_a_slow_tail_among_repeats_fails_a_p95_gate(run, saved):
+    def timed(slow):
+        rows = [
+            {"id": n, "run": k, "latency_ms": slow if k == 0 else 1000 + n}
+            for n in range(100)
+            for k in range(10)
+        ]
+        gates = {"latency_ms.p95": {"max_drop": 300}}
+        return job(samples_file(rows), ["latency_ms"], task={"gates": gates})
+
+    saved("main", timed(1100), "--baseline", "none")
+    (gate,) = run(timed(3000), "--baseline", "main", code=1).results["gates"]
+    assert (gate["status"], gate["value"]) == ("fail", 1900)
+
+
 def test_the_output_folder_may_be_its_own_baseline(run):
     run(gated([1] * 20, {"max_drop": 0}), "--baseline", "none")
     assert statuses(run(gated([0] * 20, {"max_drop": 0}), "--baseline", "out", code=1)) == ["fail"]
@@ -77,8 +100,8 @@ def test_an_unfair_baseline_is_refused_before_any_call_unless_forced(run, saved,
 
 
 def test_a_baseline_with_failed_scores_is_refused(saved, refused):
-    saved("main", valued([1, "nan"]), code=3)
-    assert "some of its scores failed" in refused(gated([1, 1], {"max_drop": 0}), "--baseline=main")
+    saved("main", valued([1, "nan"], max_failed=1))
+    assert "more of its scores failed" in refused(gated([1, 1], {"max_drop": 0}), "--baseline=main")
 
 
 def test_a_gate_can_name_a_slice(run):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import Outcome, beir_folder, fruit, job, model, questions, refuses, says
+from support import Outcome, beir_folder, fruit, job, model, questions, refuses, says, valued
 
 RETRIEVER = "pipeline.retriever.pipeline"
 MODEL = "target.api_endpoint.model_id"
@@ -86,6 +86,16 @@ def test_a_failing_variant_is_unranked_and_does_not_stop_the_others(run, server)
     run(answering(server, 4, matrix={MODEL: ["broken", "bad"]}), code=3)
     found = [(it["variant"], it["value"], bool(it["ranks"])) for it in summary()["ranking"]["t"]]
     assert found == [("target=bad", 0.5, True), ("target=broken", None, False)]
+
+
+def test_a_variant_cannot_win_by_skipping_queries(run):
+    valued([1] + ["skip"] * 9)
+    Path("samples.jsonl").rename("few.jsonl")
+    run(valued([0.5] * 10) | {"matrix": {"tasks.t.dataset.path": ["few.jsonl", "samples.jsonl"]}})
+    assert [(it["value"], bool(it["ranks"])) for it in summary()["ranking"]["t"]] == [
+        (0.5, True),
+        (1, False),
+    ]
 
 
 def test_the_budget_is_for_the_whole_matrix(run, server):

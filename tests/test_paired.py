@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.api import OLS
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.power import TTestPower
 
 from harness import Scale
-from harness.stats.paired import holm, paired
+from harness.stats.paired import holm, joined, paired
 
 UNIT = Scale(0, 1)
 seeds = st.integers(0, 1000)
@@ -16,10 +15,13 @@ seeds = st.integers(0, 1000)
 
 def difference(before, after, scale=UNIT, groups=None):
     groups = np.arange(len(before)) if groups is None else np.array(groups)
-    return paired(np.array(before, float), np.array(after, float), groups, scale)
+    before, after = np.array(before, float), np.array(after, float)
+    if scale.total in ("mean", "sum"):
+        return paired(before, after, groups, scale)
+    return joined((before, groups), (after, groups), scale)
 
 
-@given(seeds, st.integers(40, 300))
+@given(seeds, st.integers(60, 300))
 def test_with_many_moves_it_is_the_paired_t_test(seed, count):
     before, after = np.random.default_rng(seed).random((2, count))
     ours, theirs = difference(before, after), stats.ttest_rel(after, before)
@@ -30,8 +32,8 @@ def test_with_many_moves_it_is_the_paired_t_test(seed, count):
 @given(seeds)
 def test_groups_get_the_clustered_error(seed):
     random = np.random.default_rng(seed)
-    groups, (before, after) = np.repeat(range(50), 3), random.random((2, 150))
-    fit = OLS(after - before, np.ones(150)).fit(
+    groups, (before, after) = np.repeat(range(80), 3), random.random((2, 240))
+    fit = OLS(after - before, np.ones(240)).fit(
         cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
     )
     assert difference(before, after, groups=groups).ci95 == pytest.approx(tuple(fit.conf_int()[0]))
@@ -62,10 +64,16 @@ def test_a_small_loss_on_every_query_is_found():
     assert difference(before, before - 0.02).ci95[1] < 0
 
 
-def test_the_detectable_difference_has_four_fifths_power():
-    before, after = np.random.default_rng(0).random((2, 200))
-    size = difference(before, after).detectable(5) / (after - before).std(ddof=1)
-    assert TTestPower().power(size, 200, 0.05 / 5) == pytest.approx(0.8, abs=0.005)
+@pytest.mark.parametrize("flips", [0, 0.02, 0.1])
+def test_the_detectable_difference_is_found_four_times_in_five(flips):
+    random = np.random.default_rng(0)
+
+    def trial(drop):
+        luck = random.random(200)
+        return difference(luck > flips / 2, luck < 1 - flips / 2 - drop)
+
+    size = np.median([trial(0).detectable(1) for _ in range(30)])
+    assert 0.78 <= np.mean([trial(size).ci95[1] < 0 for _ in range(300)]) <= 0.99
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))

@@ -10,7 +10,7 @@ from harness.decisions.labels import Labels
 from harness.errors import JobError
 from harness.records import Sample
 from harness.sheet import Column, Json, Sheet
-from harness.stats.calibration import agreement, corrected_mean
+from harness.stats.calibration import LEAST_ON_EACH_SIDE, agreement, corrected_mean
 from harness.stats.estimates import Estimate, estimate
 from harness.stats.paired import TIE
 
@@ -31,6 +31,10 @@ def calibrate(sheet: Sheet[Sample], column: Column, labels: Labels, cut: float |
     if cut is None:
         bounded = math.isfinite(scale.high - scale.low)
         cut = (scale.low + scale.high) / 2 if bounded else float(truth.min() + truth.max()) / 2
+    if not scale.low < cut <= scale.high:
+        raise JobError(f"--threshold must be inside the scale, {scale.low:g} to {scale.high:g}")
+    if min((truth >= cut).sum(), (truth < cut).sum()) < LEAST_ON_EACH_SIDE:
+        note(f"intervals on agreement need {LEAST_ON_EACH_SIDE} labels on each side of {cut:g}")
     drawn = np.array(labels.drawn, dtype=np.intp)
     drawn_truth = np.array([labels.values[position] for position in drawn])
     corrected = alone = Estimate()

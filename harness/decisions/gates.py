@@ -57,7 +57,7 @@ class Gatekeeper:
         if stats["failed"] / stats["count"] > self.task.max_failed:
             return "fail", None, f"{stats['failed']:,} of {stats['count']:,} scores failed"
         if check == "max_drop":
-            return self._drop(column, among, limit)
+            return self._drop(column, among, gate, limit)
         shown = f"{figure(value)} ({interval(stats['ci95'])})"
         if check == "min_scored":
             value = stats["scored"] / stats["count"]
@@ -65,7 +65,7 @@ class Gatekeeper:
         holds = value <= limit + TIE if check == "max" else value >= limit - TIE
         return "pass" if holds else "fail", value, shown
 
-    def _drop(self, column: Column, among: Mask, limit: float) -> Outcome:
+    def _drop(self, column: Column, among: Mask, gate: Gate, limit: float) -> Outcome:
         if not self.expects_baseline:
             return "skipped", None, "there is no baseline"
         pair = self._pairing and self._pairing.test(column, among)
@@ -73,11 +73,18 @@ class Gatekeeper:
             return "fail", None, "no query has this score in both runs"
         drop = -pair.difference.value * pair.direction + 0.0
         if drop <= limit + TIE:
+            if gate.min_scored is None and drop + self._hidden_drop(pair) > limit + TIE:
+                return "inconclusive", drop, f"{_described(pair)}, which may hide a drop"
             return "pass", drop, _described(pair)
         low, high = pair.difference.ci95 or (0, 0)
         if low > 0 or high < 0:
             return "fail", drop, _described(pair)
         return "inconclusive", drop, f"{_described(pair)}; that could be chance"
+
+    def _hidden_drop(self, pair: Paired) -> float:
+        """The most that the candidate could have gained by scoring fewer queries."""
+        share = (pair.lost - pair.gained) / (len(pair.rows) + pair.lost) - self.task.max_failed
+        return share * abs(pair.baseline - pair.column.scale.worst) if share > 0 else 0
 
 
 def gate_name(verdict: Json) -> str:

@@ -36,12 +36,14 @@ def draw(sheet: Sheet[Sample], column: Column, count: int, seed: int) -> Iterato
     for group in _in_random_order(sheet, column, seed):
         if len(samples) < count:
             samples += [sheet.rows[position] for position in group]
+    if not samples:
+        raise JobError(f"no sample has a score for {column.label}")
     rows = [
         [
             *(it.id, it.run, None, it.query, it.answer, "\n".join(it.references)),
             "\n\n".join(f"[{rank}] {text}" for rank, text in enumerate(it.contexts, 1)),
             "\n".join(f"{turn.role}: {turn.content}" for turn in it.history),
-            f"seed{seed}-{_fingerprint(it)}",
+            f"seed{seed}-{_fingerprint(it)}-{column.label}",
         ]
         for it in samples
     ]
@@ -60,9 +62,13 @@ def read_labels(path: Path, sheet: Sheet[Sample], column: Column) -> Labels:
             continue
         if check := row.id("check"):
             # A spreadsheet may have turned the id into a number or a date, but not this.
-            match = re.fullmatch(r"seed(\d+)-(\w+)", check.lower())
+            match = re.fullmatch(r"seed(\d+)-(\w+)-(.*)", check.lower())
             if not match or match[2] not in by_text:
                 raise _stale(row)
+            if match[3] != column.label.lower():
+                note(
+                    f"the labels were drawn for {match[3]}; they must mean what {column.label} does"
+                )
             position = by_text[match[2]]
             seeds[position] = int(match[1])
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from harness.records import Sample
 from harness.sheet import Column, Mask, Row, Sheet, numbered
 from harness.stats.estimates import Floats, Groups, estimate
-from harness.stats.paired import TIE, Difference, paired
+from harness.stats.paired import TIE, Difference, Side, joined, paired
 
 AnySheet = Sheet[Row | Sample]
 
@@ -24,6 +24,7 @@ class Paired:
     candidate: float
     difference: Difference
     lost: int  # queries that only the baseline scored
+    gained: int  # and only the candidate
 
     @property
     def gains(self) -> Floats:
@@ -37,7 +38,7 @@ class Paired:
 
 
 class Pairing:
-    """Queries pair by id. The runs of a query are averaged, so they need not be equally many."""
+    """Queries pair by id. For a mean, the runs of a query are averaged first."""
 
     def __init__(self, baseline: AnySheet, candidate: AnySheet) -> None:
         self.baseline, self.candidate = baseline, candidate
@@ -62,24 +63,40 @@ class Pairing:
         """None if no query has the score on both sides. `column` and `among` are the candidate's."""
         if not (old_column := self.baseline.find(column)):
             return None
-        before = self._by_query(self.baseline.counted(old_column), self._old)
-        after = self._by_query(self.candidate.counted(column), self._new)
-        wanted = ~np.isnan(before) & (True if among is None else among[self._rows])
-        both = wanted & ~np.isnan(after)
-        if not both.any():
+        sides = [
+            (self.baseline.counted(old_column), self._old),
+            (self.candidate.counted(column), self._new),
+        ]
+        before, after = (self._by_query(*side) for side in sides)
+        wanted = np.ones(self.count, np.bool_) if among is None else among[self._rows]
+        had, has = wanted & ~np.isnan(before), wanted & ~np.isnan(after)
+        if not (both := had & has).any():
             return None
         rows, before, after = self._rows[both], before[both], after[both]
         groups, scale = self.candidate.groups[rows], column.scale
-        old, new = (estimate(it, groups, scale).value or 0.0 for it in (before, after))
-        difference = paired(before, after, groups, scale)
-        lost = int(wanted.sum()) - len(rows)
-        return Paired(column, rows, before, after, old, new, difference, lost)
+        if scale.total in ("mean", "sum"):
+            old, new = (before, groups), (after, groups)
+            difference = paired(before, after, groups, scale)
+        else:
+            # Averaging a query's runs would take the tail out of a quantile.
+            group_of = np.full(self._count, -1)
+            group_of[self._queries[both]] = groups
+            old, new = (_where_grouped(values, group_of[queries]) for values, queries in sides)
+            difference = joined(old, new, scale)
+        baseline, candidate = (estimate(*it, scale).value or 0.0 for it in (old, new))
+        lost, gained = int(had.sum()) - len(rows), int(has.sum()) - len(rows)
+        return Paired(column, rows, before, after, baseline, candidate, difference, lost, gained)
 
     def _by_query(self, values: Floats, queries: Groups) -> Floats:
         known = ~np.isnan(values)
         sums = np.bincount(queries[known], values[known], self._count)[self._queries]
         counts = np.bincount(queries[known], minlength=self._count)[self._queries]
         return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+
+
+def _where_grouped(values: Floats, groups: Groups) -> Side:
+    kept = (groups >= 0) & ~np.isnan(values)
+    return values[kept], groups[kept]
 
 
 def same_question(one: Row | Sample, other: Row | Sample) -> bool:

@@ -10,9 +10,11 @@ from harness.sheet import Json
 from harness.stats.paired import ALPHA, TIE, holm
 from harness.stored import Run
 
+_LEAST_SHARE = 0.9
+
 
 def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
-    """Best first, by the task's first score. A run with failed scores is listed last, unranked."""
+    """Best first, by the task's first score. A run that lacks scores is listed last, unranked."""
     column = runs[0].sheets[task].columns[0]
     direction = -1 if column.scale.higher_is_better else 1
     entries: list[Json] = []
@@ -37,6 +39,10 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
                 "p_adjusted": None,
             }
         )
+    most = max(entry["scored"] for entry in entries)
+    for entry in entries:
+        # Skipping the hard queries, as by refusing them, must not win.
+        entry["complete"] = entry["complete"] and entry["scored"] >= _LEAST_SHARE * most
     ranked = [entry for entry in entries if entry["complete"]]
     aims = {"quality": ("value", direction), "latency": ("latency_ms", 1), "cost": ("cost_usd", 1)}
     for aim, (key, sign) in aims.items():

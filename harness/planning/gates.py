@@ -59,12 +59,13 @@ def check_baseline(plan: Plan, baseline: Baseline | None, run: Run[Row] | None) 
     if plan.name not in run.sheets:
         problems = ["it lacks this task"]
     else:
-        old, scorers = run.sheets[plan.name].record, [_scorer(plan, name)[0] for name in gated]
+        sheet, scorers = run.sheets[plan.name], [_scorer(plan, name)[0] for name in gated]
         metrics = {it.name: {"hash": it.hash, "judges": judges(it)} for it in scorers}
         new = {"queries_hash": plan.queries_hash, "metrics": metrics}
-        problems = list(changed_yardsticks(old, new, list(metrics)))
-        if not old["complete"] and any(old["metrics"].get(it, {}).get("failed") for it in metrics):
-            problems.append("some of its scores failed")
+        problems = list(changed_yardsticks(sheet.record, new, list(metrics)))
+        shares = [sheet.failed(it).mean() for it in metrics if it in sheet.record["metrics"]]
+        if max(shares, default=0) > plan.task.max_failed:
+            problems.append("more of its scores failed than max_failed allows")
     if problems and not baseline.forced:
         raise JobError(
             f"{run.name} is no fair baseline for {plan.name}: {'; '.join(problems)}. Run the "

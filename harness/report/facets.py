@@ -15,6 +15,7 @@ from harness.sheet import MOST_SLICES, Column, Json, Sheet, slice_names
 _MOST_FIELDS = 30
 _MOST_VALUES = 50
 _MOST_NUMBERS = 12
+_HUGE = 1e300
 _OTHERS = "(all others)"
 
 
@@ -36,7 +37,7 @@ def facets(samples: Sequence[Sample], named: Sequence[str]) -> list[Facet]:
     found = []
     for field in dict.fromkeys([*named, *(name for it in samples for name in it.metadata)]):
         values = [sample.metadata.get(field) for sample in samples]
-        numbers = [float(it) for it in values if isinstance(it, int | float) and abs(it) < math.inf]
+        numbers = [float(it) for it in values if isinstance(it, int | float) and abs(it) < _HUGE]
         edges = []
         if len(set(numbers)) > _MOST_NUMBERS and field not in named:
             edges = np.unique(
@@ -88,9 +89,9 @@ def _shown(score: Json, axis: Axis) -> Json | None:
 
 
 def _names(value: object, edges: list[float]) -> list[str]:
-    if edges[1:] and isinstance(value, int | float) and abs(value) < math.inf:
+    if edges[1:] and isinstance(value, int | float) and abs(value) < _HUGE:
         upper = int(np.clip(np.searchsorted(edges, value), 1, len(edges) - 1))
-        return [f"{edges[upper - 1]:g} {'≤' if upper == 1 else '<'} x ≤ {edges[upper]:g}"]
+        return [f"{edges[upper - 1]:.15g} {'≤' if upper == 1 else '<'} x ≤ {edges[upper]:.15g}"]
     return [name[:200] for name in slice_names(value)]
 
 

@@ -17,9 +17,10 @@ from harness.stats.estimates import (
     renumbered,
     standard_error,
 )
-from harness.stats.paired import TIE, guarded_mean
+from harness.stats.paired import TIE, guarded_mean, reach
 
 _RESAMPLES = 1000
+LEAST_ON_EACH_SIDE = 10  # with fewer labels of a class, a bootstrap is far too sure
 Measure = Callable[[Floats, Floats], float]
 
 
@@ -36,15 +37,15 @@ def corrected_mean(
     covariance = centred @ by_group(labels - labels.mean(), own_groups)[0]
     weight = float(np.clip(covariance / (centred @ centred), 0, 1)) if np.ptp(centred) > TIE else 0
     errors = labels - weight * own
-    width = scale.high - scale.low
+    far = reach(scale, labels)
     count = int(own_groups.max()) + 1
     # A weight that is fitted to these labels makes their errors look smaller than they are.
     fitted = math.sqrt((count - 1) / (count - 3))
     rest = guarded_mean(
         (errors - errors.mean()) * fitted,
         own_groups,
-        moved=np.abs(labels - own) > TIE,
-        reach=width if math.isfinite(width) else max(float(np.abs(labels).max()), 1),
+        moved=np.abs(errors - np.median(errors)) > far / 10,
+        reach=far,
         known_stderr=weight * standard_error(*by_group(judged, renumbered(groups))),
     )
     value = weight * judged.mean() + errors.mean()
@@ -66,15 +67,21 @@ def agreement(judged: Floats, labels: Floats, groups: Groups, cut: float) -> dic
         "pearson": _pearson,
         "spearman": lambda scores, truth: _pearson(rankdata(scores), rankdata(truth)),
     }
-    groups = renumbered(groups)
-    return {name: _bootstrapped(it, judged, labels, groups) for name, it in measures.items()}
+    enough = min((labels >= cut).sum(), (labels < cut).sum()) >= LEAST_ON_EACH_SIDE
+    resamples = _RESAMPLES if enough else 0
+    return {
+        name: _bootstrapped(measure, judged, labels, renumbered(groups), resamples)
+        for name, measure in measures.items()
+    }
 
 
-def _bootstrapped(measure: Measure, judged: Floats, labels: Floats, groups: Groups) -> Estimate:
+def _bootstrapped(
+    measure: Measure, judged: Floats, labels: Floats, groups: Groups, resamples: int
+) -> Estimate:
     if math.isnan(value := measure(judged, labels)):
         return Estimate()
     random, count, values = np.random.default_rng(0), int(groups.max()) + 1, []
-    for _ in range(_RESAMPLES):
+    for _ in range(resamples):
         times = np.bincount(random.integers(count, size=count), minlength=count)[groups]
         values.append(measure(judged.repeat(times), labels.repeat(times)))
     low, high = map(float, np.nanquantile([value, *values], (TAIL, 1 - TAIL)))

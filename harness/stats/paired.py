@@ -25,8 +25,10 @@ from harness.stats.estimates import (
 ALPHA = 2 * TAIL
 TIE = 1e-9  # a smaller difference is rounding
 _POWER = 0.8
-# The usual rule: from this many observations on, Student's t holds for skewed data too.
-_ENOUGH_FOR_T = 40
+# Student's t holds once this many observations carry the variance, and not a few outliers.
+_ENOUGH_FOR_T = 30
+
+Side = tuple[Floats, Groups]
 
 
 @dataclass(frozen=True)
@@ -38,35 +40,43 @@ class Difference:
     p_value: float = 1.0
     stderr: float | None = None
     freedom: int = 1
+    grain: float = 0  # what one more group that moves would add to the value
 
     def detectable(self, comparisons: int) -> float | None:
-        """The smallest true difference that would be found 80% of the time."""
-        factor = stdtrit(self.freedom, 1 - TAIL / comparisons) + stdtrit(self.freedom, _POWER)
-        return self.stderr and float(factor * self.stderr)
+        """About the smallest true difference that would be found 80% of the time."""
+        factor = float(
+            stdtrit(self.freedom, 1 - TAIL / comparisons) + stdtrit(self.freedom, _POWER)
+        )
+        # A real difference d comes in grains, which add d * grain to the variance.
+        half = factor**2 * self.grain / 2
+        return self.stderr and half + math.hypot(half, factor * self.stderr)
 
 
 def paired(baseline: Floats, candidate: Floats, groups: Groups, scale: Scale) -> Difference:
-    """The arrays hold one value for each query that both systems scored."""
-    groups = renumbered(groups)
-    if scale.total not in ("mean", "sum"):
-        return _from_both_intervals(baseline, candidate, groups, scale)
+    """Of means or sums. The arrays hold one value for each query that both systems scored."""
     width = scale.high - scale.low
-    reach = width if math.isfinite(width) else max(float(np.abs(baseline).max()), 1)
     changes = candidate - baseline
-    mean = guarded_mean(changes, groups, np.abs(changes) > TIE, reach)
+    mean = guarded_mean(changes, renumbered(groups), np.abs(changes) > TIE, reach(scale, baseline))
     times = len(changes) if scale.total == "sum" else 1
     return replace(
         mean,
         value=mean.value * times,
         ci95=mean.ci95 and (max(mean.ci95[0], -width) * times, min(mean.ci95[1], width) * times),
         stderr=mean.stderr and mean.stderr * times,
+        grain=mean.grain * times,
     )
+
+
+def reach(scale: Scale, values: Floats) -> float:
+    """How far a value may move: the scale's width, or without one the size of the values."""
+    width = scale.high - scale.low
+    return width if math.isfinite(width) else max(float(np.abs(values).max()), 1)
 
 
 def guarded_mean(
     changes: Floats, groups: Groups, moved: np.ndarray, reach: float, known_stderr: float = 0
 ) -> Difference:
-    """Student's t over groups, widened when few of them moved.
+    """Student's t over groups, widened when few of them stand out from the rest.
 
     It then also allows for two more groups, that move as far as any did, one each way. On zeros and
     ones that is Bonett and Price's interval. With hardly any move to go by, they move up to `reach`.
@@ -74,11 +84,13 @@ def guarded_mean(
     sums, sizes = by_group(changes, groups)
     if len(sums) < 2:
         return Difference(float(changes.mean()))
-    plain = _student(sums, sizes, known_stderr)
-    groups_moved = int(np.count_nonzero(np.bincount(groups, moved)))
-    if groups_moved >= _ENOUGH_FOR_T and (plain.stderr or 0) > TIE:
+    size, groups_moved = typical(sizes), int(np.count_nonzero(np.bincount(groups, moved)))
+    grain = float(sums @ sums / np.abs(sums).sum()) if np.abs(sums).max() > TIE else size * reach
+    plain = replace(_student(sums, sizes, known_stderr), grain=grain / len(changes))
+    deviations = np.abs(sums - sizes * np.median(sums / sizes))
+    standing_out = int((deviations > max(deviations.max() / 10, TIE)).sum())
+    if min(groups_moved, standing_out) >= _ENOUGH_FOR_T:
         return plain
-    size = typical(sizes)
     step = max(float(np.abs(sums).max()), size * reach * 2 / max(groups_moved, 2))
     wider = _student(np.append(sums, [step, -step]), np.append(sizes, [size, size]), known_stderr)
     ends = [*(plain.ci95 or ()), *(wider.ci95 or ())]
@@ -113,36 +125,37 @@ def _p(difference: float, stderr: float, freedom: int) -> float:
     return float(2 * stdtr(freedom, -abs(difference) / stderr)) if stderr else 0.0
 
 
-def _from_both_intervals(
-    baseline: Floats, candidate: Floats, groups: Groups, scale: Scale
-) -> Difference:
-    """For quantiles and geometric means: Zou and Donner's MOVER joins the two sides' intervals."""
-    before, after = estimate(baseline, groups, scale), estimate(candidate, groups, scale)
+def joined(baseline: Side, candidate: Side, scale: Scale) -> Difference:
+    """Of quantiles or geometric means: Zou and Donner's MOVER joins the two sides' intervals.
+
+    The sides have the same groups, but need not have equally many values in each.
+    """
+    before, after = estimate(*baseline, scale), estimate(*candidate, scale)
     old, new = before.value or 0.0, after.value or 0.0
-    if not (before.ci95 and after.ci95 and groups.any()):
+    freedom = int(renumbered(baseline[1]).max())
+    if not (before.ci95 and after.ci95 and freedom):
         return Difference(new - old)
-    correlation = _correlation(baseline, candidate, groups, scale)
+    correlation = _correlation(baseline, candidate, scale)
 
     def margin(one: float, other: float) -> float:
         return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
 
     down = margin(new - after.ci95[0], before.ci95[1] - old)
     up = margin(after.ci95[1] - new, old - before.ci95[0])
-    freedom = int(groups.max())
     stderr = (down if new > old else up) / float(stdtrit(freedom, 1 - TAIL))
     interval = (new - old - down, new - old + up)
     return Difference(new - old, interval, _p(new - old, stderr, freedom), stderr, freedom)
 
 
-def _correlation(baseline: Floats, candidate: Floats, groups: Groups, scale: Scale) -> float:
+def _correlation(baseline: Side, candidate: Side, scale: Scale) -> float:
     """Of the two figures, from what each group adds to them."""
 
-    def influence(values: Floats) -> Floats:
+    def influence(values: Floats, groups: Groups) -> Floats:
         level = QUANTILES.get(scale.total)
         parts = is_below(values, level) if level else np.log(values)
-        return by_group(parts - parts.mean(), groups)[0]
+        return by_group(parts - parts.mean(), groups)[0] / len(values)
 
-    old, new = influence(baseline), influence(candidate)
+    old, new = influence(*baseline), influence(*candidate)
     # The two added groups disagree, so that a few that happen to agree do not make it 1.
     spare = float(np.abs([old, new]).max()) ** 2
     spread = math.sqrt((old @ old + spare) * (new @ new + spare))
