@@ -64,6 +64,11 @@ class Retriever(ABC):
         The order counts, not the scores. A hit needs only the `id` of an indexed passage.
         """
 
+    async def overlaps(self, k: int) -> Sequence[float]:
+        """For an approximate index, after the searches: for each of a sample of their queries, the
+        share of exact search's `k` best hits that the index finds."""
+        return []
+
     def close(self) -> None:  # noqa: B027
         """Remove what was made. Called however the run ends."""
 

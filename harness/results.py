@@ -2,11 +2,15 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
 
 from harness.metrics import Scale
 from harness.planning.plan import Plan
 from harness.sheet import Json, Mask, RowT, Sheet
 from harness.stages.scoring import Scorer
+from harness.stats.estimates import estimate
 
 _COMMONEST_REASONS = 3
 
@@ -31,6 +35,7 @@ def task_record(plan: Plan) -> Json:
         "context_k": plan.context_k,
         "slices": list(plan.task.slices),
         "corpus_hash": corpus.hash if corpus else None,
+        "index_overlap": _overlap_record(plan.retrieval.overlaps if plan.retrieval else ()),
         "queries_hash": plan.queries_hash,
         "metrics": {scorer.name: _metric_record(plan, scorer) for scorer in plan.scorers},
     }
@@ -46,6 +51,13 @@ def _scores(sheet: Sheet[RowT], among: Mask | None) -> Json:
         name = sheet.record["metrics"][column.metric]["result_name"]
         metrics.setdefault(name, {"scores": {}})["scores"][column.key] = sheet.figure(column, among)
     return {"metrics": metrics}
+
+
+def _overlap_record(overlaps: Sequence[float]) -> Json | None:
+    if not overlaps:
+        return None
+    found = estimate(np.array(overlaps), np.arange(len(overlaps)), Scale(0, 1))
+    return {"value": found.value, "ci95": found.ci95 and list(found.ci95), "queries": len(overlaps)}
 
 
 def _metric_record(plan: Plan, scorer: Scorer) -> Json:

@@ -89,6 +89,12 @@ def _summary(runs: Sequence[Run[Sample]], output: Path) -> Json:
         "output_dir": str(output),
         "ranking": {task: ranking(task, runs) for task in runs[0].sheets},
         "gates": [{"variant": run.name, **gate} for run in runs for gate in run.results["gates"]],
+        "index_overlaps": [
+            {"variant": run.name, "task": task, **sheet.record["index_overlap"]}
+            for run in runs
+            for task, sheet in run.sheets.items()
+            if sheet.record["index_overlap"]
+        ],
         "spent": _spent([results["usage"] for results in every]),
         "format_version": FORMAT_VERSION,
         "complete": all(results["complete"] for results in every),

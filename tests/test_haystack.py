@@ -5,8 +5,10 @@ import random
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
+from scipy.spatial.distance import cosine, euclidean
 from support import beir_folder, fruit, job, judges, model, refuses
 
 from harness.plugins.retrievers.haystack.milvus import GRPC_OPTIONS
@@ -244,6 +246,37 @@ def test_ef_is_raised_to_top_k(run, server):
     outcome = run(dense(server, dataset, settings={"top_k": 100}, **params))
     assert "ef is raised from 16 to 100" in outcome.stderr
     assert len(outcome.rankings()["q"]) == 100
+
+
+@pytest.mark.parametrize(("metric", "stock"), [("COSINE", False), ("IP", False), ("L2", True)])
+def test_the_overlap_is_what_the_rankings_share_with_exact_search(run, server, metric, stock):
+    def vector(text):
+        return np.random.default_rng(list(text.encode())).normal(size=8).round(3)
+
+    def seeded(call):
+        texts = np.atleast_1d(call.body["input"])
+        data = [{"index": n, "embedding": list(vector(it))} for n, it in enumerate(texts)]
+        return {"data": data, "model": "sim", "usage": {"prompt_tokens": 1, "total_tokens": 1}}
+
+    server.script = seeded
+    corpus, queries = (
+        {f"{it}{n}": f"{it}{n}" for n in range(k)} for it, k in (("d", 200), ("q", 6))
+    )
+    dataset = beir_folder(corpus, queries, {query: {"d1": 1} for query in queries})
+    params = {
+        "index_params": {"index_type": "IVF_FLAT", "metric_type": metric, "params": {"nlist": 5}},
+        "search_params": {"nprobe": 1},
+    }
+    outcome = run(dense(server, dataset, **params, **(stock_pipelines() if stock else {})))
+    distance = {"COSINE": cosine, "L2": euclidean, "IP": lambda a, b: -a @ b}[metric]
+    shared = [
+        len({*hits} & {*sorted(corpus, key=lambda it: distance(vector(query), vector(it)))[:10]})
+        for query, hits in outcome.rankings().items()
+    ]
+    overlap = outcome.results["tasks"]["t"]["index_overlap"]
+    assert (overlap["value"], overlap["queries"]) == (pytest.approx(sum(shared) / 60), 6)
+    assert overlap["value"] < 0.9
+    assert f"approximate index finds {overlap['value']:.4f}" in outcome.stdout
 
 
 def test_distances_do_not_reverse_the_ranking(run, server):

@@ -16,6 +16,9 @@ _MOST_SLICES = 12
 def summary(results: Json) -> str:
     if "ranking" in results:
         parts = [_ranking(task, entries) for task, entries in results["ranking"].items()]
+        parts += [
+            f"{it['variant']}, {it['task']}: {_overlap(it)}" for it in results["index_overlaps"]
+        ]
         parts += [*_gates(results["gates"]), f"Spent now: {_amount(results['spent'])}."]
         return "\n\n".join([*parts, _wrote(results["output_dir"], "matrix.yml") + "."])
     parts = []
@@ -116,8 +119,17 @@ def _task(results: Json, name: str) -> Iterator[str]:
             for cause in about[state]:
                 unscored[f"{cause['count']:,} {state}: {cause['reason']}"].append(metric)
     yield table([name, "value", "95% interval", "scored", "skipped", "failed"], rows, labels=1)
+    if overlap := task.get("index_overlap"):
+        yield _overlap(overlap)
     if unscored:
         yield "\n".join(f"{', '.join(metrics)}: {cause}" for cause, metrics in unscored.items())
+
+
+def _overlap(overlap: Json) -> str:
+    return (
+        f"The approximate index finds {figure(overlap['value'])} of the hits of exact search "
+        f"(95% interval: {interval(overlap['ci95'])}; queries: {overlap['queries']})."
+    )
 
 
 def _usage(usage: Json, estimated: bool) -> list[str]:

@@ -20,7 +20,7 @@ _QUERIES_AT_ONCE = 1000
 _EVERY_HIT = 2**31
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Retrieval:
     index: Index
     borrowed: bool  # another variant made the index, and paid for it
@@ -30,6 +30,7 @@ class Retrieval:
     depth: int | None  # documents to fetch: the reranker's candidates
     context_k: int
     ignore_identical_ids: bool
+    overlaps: Sequence[float] = ()  # with exact search, if the index is approximate
 
     @property
     def retriever(self) -> Retriever:
@@ -47,6 +48,8 @@ class Retrieval:
                     batch = samples[start : start + _QUERIES_AT_ONCE]
                     await self._search(batch)
                     advance(len(batch))
+            if self.depth:
+                self.overlaps = await self.retriever.overlaps(self.depth)
         except CallError as error:
             for sample in samples:
                 if sample.passages is None and sample.error is None:

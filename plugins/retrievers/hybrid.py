@@ -49,6 +49,9 @@ class Hybrid(Retriever):
             for dense, lexical in pairs
         ]
 
+    async def overlaps(self, k: int) -> list[float]:
+        return await self._dense.overlaps(max(k, _LEAST_DEPTH))
+
     def close(self) -> None:
         self._dense.close()
 

@@ -31,6 +31,7 @@ class Pipelines:
         self.splits = bool(self.index.named("Splitter", "Preprocessor", "Chunker"))
         self.reranks = bool(self.query.named("Ranker"))
         self.recipe = ""  # what, besides the passages, decides the index
+        self.approximate = False
         self._secrets = Secrets()
         self.collection: Collection | None = None
         self._memory_index = uuid.uuid4().hex
@@ -59,6 +60,7 @@ class Pipelines:
             )
             for store in stores:
                 store["index_params"] = index
+            self.approximate = index["index_type"] != "FLAT"
         embedders = self._setup.embedders()
         self.recipe = self.index.text() + (embedders[0].fingerprint("passage") if embedders else "")
 
@@ -80,6 +82,11 @@ class Pipelines:
             raise JobError(f"a Milvus server returns at most {_SERVER_MOST_HITS:,} hits, not {k:,}")
         self.query.set_top_k(k)
         return self._load(self.query, "query.yaml", k, to_read)
+
+    def searched_store(self) -> Any:
+        """The Milvus store of the query pipeline that was loaded last, if it has one."""
+        stores = (getattr(it, "document_store", None) for _, it in self._loaded[-1].walk())
+        return next((store for store in stores if type(store).__name__ == _MILVUS), None)
 
     def finish_index(self) -> None:
         store = next(self.index.stores(_MILVUS), None)

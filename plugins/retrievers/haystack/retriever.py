@@ -1,11 +1,13 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
-from harness import CallError, JobError, Passage, Retriever, RetrieverSetup, Sample
+from harness import CallError, JobError, Passage, Retriever, RetrieverSetup, Sample, note
 from harness.plugins.retrievers.haystack import inputs
+from harness.plugins.retrievers.haystack.overlap import Probe
 from harness.plugins.retrievers.haystack.params import HaystackParams
 from harness.plugins.retrievers.haystack.pipelines import Pipelines
 from harness.plugins.retrievers.haystack.rewriting import OWN_COMPONENTS
@@ -25,7 +27,7 @@ class Haystack(Retriever):
     """Dense retrieval by Haystack and Milvus, with the bundled pipelines or your own."""
 
     def __init__(self, setup: RetrieverSetup, **params: Unpack[HaystackParams]) -> None:
-        self._setup = setup
+        self._setup, self._probe = setup, Probe()
         self._pipelines = pipelines = Pipelines(setup, params)
         self.metered = pipelines.index.metered and pipelines.query.metered
         self.reranks = pipelines.reranks
@@ -39,6 +41,8 @@ class Haystack(Retriever):
             query = pipelines.load_query(setup.depth)
             self._template = inputs.completed(template, query.inputs())
             self._exit = _ranking_output(query)
+            embedders = pipelines.query.named("TextEmbedder", "QueryEmbedder")
+            self._probed = set(embedders if pipelines.approximate else ())
         except BaseException:
             self.close()
             raise
@@ -78,6 +82,19 @@ class Haystack(Retriever):
             self._pipelines.collection.check_still_ours()
         return hits
 
+    async def overlaps(self, k: int) -> list[float]:
+        if not self._pipelines.approximate or self._setup.dry_run:
+            return []
+        store = self._pipelines.searched_store()
+        try:
+            found = await in_thread(partial(self._probe.overlaps, store), k) if store else []
+        except Exception as error:
+            note(f"the index could not be compared with exact search: {error}")
+            return []
+        if not found:
+            note("the index was not compared with exact search: no query's vector was seen")
+        return found
+
     def close(self) -> None:
         self._pipelines.close()
 
@@ -90,7 +107,7 @@ class Haystack(Retriever):
             for name, values in self._template.items()
         }
         try:
-            output = await in_thread(pipeline.run, data)
+            output = await in_thread(partial(pipeline.run, include_outputs_from=self._probed), data)
         except Exception as error:
             if len(queries) == 1:
                 return [_call_error(error)]
@@ -98,26 +115,34 @@ class Haystack(Retriever):
             middle = len(queries) // 2
             first = await self._search_together(pipeline, queries[:middle])
             return first + await self._search_together(pipeline, queries[middle:])
+        self._keep_vectors(queries, output)
         rankings = output[self._exit[0]]["rankings"].each
         return [hits if isinstance(hits, CallError) else self._passages(hits) for hits in rankings]
 
     async def _search_each(self, pipeline: "Pipeline", queries: list[str]) -> list[Hits]:
-        def search(query: str) -> Hits:
-            try:
-                output = pipeline.run(inputs.filled(self._template, query))
-            except Exception as error:
-                return _call_error(error)
-            return self._passages(output[self._exit[0]]["documents"])
+        run = partial(pipeline.run, include_outputs_from=self._probed)
 
         async def in_turn(query: str) -> Hits:
-            async with slots:
-                return await in_thread(search, query)
+            try:
+                async with slots:
+                    output = await in_thread(run, inputs.filled(self._template, query))
+            except Exception as error:
+                return _call_error(error)
+            self._keep_vectors([query], output)
+            return self._passages(output[self._exit[0]]["documents"])
 
         embedders = self._setup.embedders()
         ceiling = embedders[1].endpoint.max_workers if embedders else _STOCK_QUERIES_AT_ONCE
         slots = asyncio.Semaphore(min(_STOCK_QUERIES_AT_ONCE, ceiling))
         # The first goes alone: it warms the components up, and finds a refused key once.
         return [await in_turn(queries[0]), *await asyncio.gather(*map(in_turn, queries[1:]))]
+
+    def _keep_vectors(self, queries: list[str], output: dict[str, Any]) -> None:
+        for embedded in (output.get(name, {}) for name in sorted(self._probed)):
+            if "embeddings" in embedded:
+                self._probe.offer(queries, embedded["embeddings"])
+            elif "embedding" in embedded:
+                self._probe.offer(queries, [embedded["embedding"]])
 
     def _document(self, passage: Passage) -> "Document":
         from haystack import Document
