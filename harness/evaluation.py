@@ -74,7 +74,8 @@ class Evaluation:
             "target": self._job_record["target"],
             "usage": self.usage(),
             "gates": [it for plan in self.plans for it in self._verdicts(plan, sheets[plan.name])],
-            "versions": provenance.versions(),
+            "versions": provenance.versions()
+            | {"plugins": provenance.plugins(self.file.job, self.plans)},
             "format_version": FORMAT_VERSION,
             "complete": not stopped and all(it.record["complete"] for it in sheets.values()),
             "stopped": stopped,

@@ -58,7 +58,7 @@ class Scorers:
         keys = self._keys(name)
         with self._file.at(*keys):
             metric, arguments = self._build(config, keys)
-            scales = dict(metric.keys) or {config.type: metric.scale}
+            scales = dict(metric.keys) or {registry.short_name(config.type): metric.scale}
             if config.unscored == "worst":
                 _check_worst(metric, scales)
         if config.threshold is not None:
@@ -97,11 +97,11 @@ class Scorers:
 
     def _reads_scores(self, name: str, config: MetricConfig) -> bool:
         with self._file.at(*self._keys(name)):
-            return _takes_scales(registry.load("metrics", config.type))
+            return _takes_scales(registry.load_metric(config.type, self._file.find))
 
     def _build(self, config: MetricConfig, keys: tuple[str, ...]) -> tuple[Metric, dict[str, Any]]:
         """An entry point is a metric, or a function that makes one from the job's `params`."""
-        plugin = registry.load("metrics", config.type)
+        plugin = registry.load_metric(config.type, self._file.find)
         if isinstance(plugin, Metric):
             given = (*MODELS, *(it for it in ("compare", "service") if getattr(plugin, it)))
             return plugin, self._file.params(plugin.function, config.params, keys, given)

@@ -17,6 +17,7 @@ from harness.job.schema import MetricConfig
 from harness.metrics import FIELDS, Metric, Scale
 from harness.records import Sample, Score
 from harness.redaction import scrub
+from harness.registry import short_name
 from harness.stages.pool import for_each
 from harness.stages.thresholds import PASS, PASS_SCALE, judged
 
@@ -38,7 +39,7 @@ class Scorer:
 
     @property
     def first_key(self) -> str:
-        return next(iter(self.metric.keys), self.config.type)
+        return next(iter(self.metric.keys), short_name(self.config.type))
 
     @property
     def keys(self) -> list[str]:
