@@ -85,14 +85,18 @@ def _task_files(sheet: Sheet[Sample]) -> Files:
         "samples.jsonl": (f"{sample.model_dump_json()}\n" for sample in samples),
         "samples.csv": sample_lines(sheet),
     }
-    if any(sample.passages is not None for sample in samples):
+    ranked, labelled, grading = False, False, set[str]()
+    for sample in samples:
+        ranked |= sample.passages is not None
+        labelled |= bool(sample.qrels)
+        grading.update(metric for metric in sample.scores if _grades(metric, sample))
+    if ranked:
         files["run.trec"] = run_lines(samples)
-    if any(sample.qrels for sample in samples):
+    if labelled:
         files["qrels.trec"] = qrels_lines(samples, lambda sample: sample.qrels)
-    for metric in sheet.record["metrics"]:
+    for metric in sorted(grading):
         grades = partial(_grades, metric)
-        if any(map(grades, samples)):
-            files[f"{quote(metric, safe='')}.model-labelled.qrels"] = qrels_lines(samples, grades)
+        files[f"{quote(metric, safe='')}.model-labelled.qrels"] = qrels_lines(samples, grades)
     return files
 
 

@@ -1,18 +1,36 @@
 """What `results.yml` says about a task."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from harness.metrics import Scale
 from harness.planning.plan import Plan
+from harness.records import Score
 from harness.sheet import Json, Mask, RowT, Sheet
 from harness.stages.scoring import Scorer
 from harness.stats.estimates import estimate
 
 _COMMONEST_REASONS = 3
+
+
+class _Tally:
+    """The keys that a metric returned, and its reasons for giving no score."""
+
+    def __init__(self) -> None:
+        self.keys: dict[str, None] = {}
+        self.reasons: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+
+    def add(self, score: Score) -> None:
+        self.keys |= dict.fromkeys(score.values)
+        if score.status != "scored":
+            self.reasons[score.status][score.reason] += 1
+
+    def commonest(self, status: str) -> list[Json]:
+        found = self.reasons[status].most_common(_COMMONEST_REASONS)
+        return [{"reason": reason, "count": count} for reason, count in found]
 
 
 def task_results(sheet: Sheet[RowT]) -> Json:
@@ -26,10 +44,14 @@ def task_results(sheet: Sheet[RowT]) -> Json:
 def task_record(plan: Plan) -> Json:
     """What the scores rest on, so that two runs can be told apart without their plugins."""
     corpus = plan.retrieval and plan.retrieval.corpus
-    statuses = [score.status for sample in plan.samples for score in sample.scores.values()]
+    tallies = {scorer.name: _Tally() for scorer in plan.scorers}
+    for sample in plan.samples:
+        for name, tally in tallies.items():
+            tally.add(sample.scores[name])
+    failed = sum(tally.reasons["failed"].total() for tally in tallies.values())
     return {
         "type": plan.type,
-        "complete": statuses.count("failed") / len(statuses) <= plan.task.max_failed,
+        "complete": failed / (len(plan.samples) * len(tallies)) <= plan.task.max_failed,
         "samples": len(plan.samples),
         "top_k": plan.retrieval and plan.retrieval.top_k,
         "context_k": plan.context_k,
@@ -37,7 +59,7 @@ def task_record(plan: Plan) -> Json:
         "corpus_hash": corpus.hash if corpus else None,
         "index_overlap": _overlap_record(plan.retrieval.overlaps if plan.retrieval else ()),
         "queries_hash": plan.queries_hash,
-        "metrics": {scorer.name: _metric_record(plan, scorer) for scorer in plan.scorers},
+        "metrics": {it.name: _metric_record(plan, it, tallies[it.name]) for it in plan.scorers},
     }
 
 
@@ -60,16 +82,17 @@ def _overlap_record(overlaps: Sequence[float]) -> Json | None:
     return {"value": found.value, "ci95": found.ci95 and list(found.ci95), "queries": len(overlaps)}
 
 
-def _metric_record(plan: Plan, scorer: Scorer) -> Json:
+def _metric_record(plan: Plan, scorer: Scorer, tally: _Tally) -> Json:
+    keys = list(scorer.metric.keys or tally.keys) or scorer.keys
     return {
         "type": scorer.config.type,
         "result_name": _result_name(plan, scorer),
         "hash": scorer.hash,
         "judges": judges(scorer),
         "unscored": scorer.config.unscored,
-        "keys": {key: _scale_record(scorer.scale(key)) for key in _keys(plan, scorer)},
-        "skipped": _reasons(plan, scorer, "skipped"),
-        "failed": _reasons(plan, scorer, "failed"),
+        "keys": {key: _scale_record(scorer.scale(key)) for key in keys},
+        "skipped": tally.commonest("skipped"),
+        "failed": tally.commonest("failed"),
     }
 
 
@@ -81,20 +104,9 @@ def _result_name(plan: Plan, scorer: Scorer) -> str:
     return f"{prefix}.{scorer.name.removeprefix('retriever_')}"
 
 
-def _keys(plan: Plan, scorer: Scorer) -> list[str]:
-    returned = (key for sample in plan.samples for key in sample.scores[scorer.name].values)
-    return list(scorer.metric.keys or dict.fromkeys(returned)) or scorer.keys
-
-
 def _scale_record(scale: Scale) -> Json:
     return {
         "range": [None if math.isinf(end) else end for end in (scale.low, scale.high)],
         "higher_is_better": scale.higher_is_better,
         "total": scale.total,
     }
-
-
-def _reasons(plan: Plan, scorer: Scorer, status: str) -> list[Json]:
-    scores = (sample.scores[scorer.name] for sample in plan.samples)
-    reasons = Counter(score.reason for score in scores if score.status == status)
-    return [{"reason": it, "count": count} for it, count in reasons.most_common(_COMMONEST_REASONS)]

@@ -45,10 +45,11 @@ def plan_generation(
         raise file.error(
             keys, f"'{config.type}' finds its own passages here, so leave out pipeline.retriever"
         )
-    for sample in plan.samples if generator.retrieves else ():
+    for at, sample in enumerate(plan.samples if generator.retrieves else ()):
         if not sample.query.strip():
             raise file.error(keys, f"{sample.place}: the query is empty, so it cannot be asked")
         sample.passages = sample.answer = sample.error = None
+        plan.samples[at] = sample
     if not generator.metered:
         plan.unmetered.append(f"{plan.name}: generation")
         generator = StandIn(generator) if gateway.traffic.dry_run else generator

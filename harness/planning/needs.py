@@ -20,7 +20,10 @@ class Supply:
     """What a task's samples will have."""
 
     def __init__(self, plan: Plan, dataset: Dataset) -> None:
-        self._fields = {name for name, has in FIELDS.items() if any(map(has, plan.samples))}
+        self._fields, ids = set[str](), set[str]()
+        for sample in plan.samples:
+            self._fields.update(name for name, has in FIELDS.items() if has(sample))
+            ids.add(sample.id)
         if plan.retrieval:
             self._fields |= {"passages", "contexts"}
             if plan.retrieval.corpus is None and plan.retrieval.retriever.precomputed:
@@ -32,7 +35,7 @@ class Supply:
             self.lack_of_generator = self._missing(fields)
             self._fields |= {*plan.generation.generator.supplies, "latency_ms", "usage"}
         self._labelled_passages = dataset.gold_passages and not plan.retrieves
-        has_runs = len({sample.id for sample in plan.samples}) < len(plan.samples)
+        has_runs = len(ids) < len(plan.samples)
         self._repeats = has_runs or bool(plan.generation and plan.generation.repeat > 1)
 
     def lack(self, metric: Metric) -> str | None:

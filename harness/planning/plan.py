@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from harness.job.schema import Task
-from harness.records import Sample
 from harness.stages.generation import Generation
 from harness.stages.retrieval import Retrieval
 from harness.stages.scoring import Scorer
+from harness.stages.store import SampleStore
 
 
 @dataclass(kw_only=True)
@@ -16,7 +16,7 @@ class Plan:
     task: Task
     type: str
     launcher: "Launcher"
-    samples: list[Sample]
+    samples: SampleStore
     queries_hash: str
     scorers: list[Scorer]
     context_k: int | None
@@ -38,4 +38,4 @@ class Launcher(ABC):
 
     @abstractmethod
     async def launch(self, plan: Plan) -> None:
-        """Leave a score for each metric on each of `plan.samples`."""
+        """Leave a score for each metric on each of `plan.samples`, which must be put back."""

@@ -15,6 +15,7 @@ from harness.planning.scorers import Scorers
 from harness.records import Sample
 from harness.stages.retrieval import RETRIEVAL_FAILED, keep_context
 from harness.stages.samples import labels_hash
+from harness.stages.store import SampleStore
 
 
 def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: Resources) -> Plan:
@@ -52,12 +53,12 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
     plan.scorers = named + every.possible(supply)
     if not plan.scorers:
         raise file.error(("tasks", name, "metrics"), "no metric applies to this task")
-    for sample in samples:
-        _clear_for(plan, sample)
+    if plan.retrieval or plan.generation or plan.context_k:
+        plan.samples = SampleStore(_cleared(plan, sample) for sample in plan.samples)
     return plan
 
 
-def _clear_for(plan: Plan, sample: Sample) -> None:
+def _cleared(plan: Plan, sample: Sample) -> Sample:
     """Drop what an earlier run left in the fields that this one fills."""
     if plan.retrieval:
         sample.passages = sample.error = None
@@ -67,3 +68,4 @@ def _clear_for(plan: Plan, sample: Sample) -> None:
         sample.answer = sample.latency_ms = sample.usage = None
         if not (sample.error or "").startswith(RETRIEVAL_FAILED):
             sample.error = None
+    return sample

@@ -1,5 +1,6 @@
 """The generation stage."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.console import note
@@ -9,6 +10,7 @@ from harness.protocols import Generator
 from harness.records import Passage, Response, Sample
 from harness.redaction import scrub
 from harness.stages.retrieval import keep_context
+from harness.stages.store import SampleStore
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,15 @@ class Generation:
     context_k: int | None
     ignore_identical_ids: bool
 
-    def runs(self, samples: list[Sample]) -> list[Sample]:
+    def runs(self, samples: SampleStore) -> SampleStore:
         """One sample for each run of each query."""
         if self.repeat == 1:
             return samples
-        return [
+        return SampleStore(
             sample.model_copy(update={"run": run, "scores": {}})
             for sample in samples
             for run in range(1, self.repeat + 1)
-        ]
+        )
 
     async def answer(self, sample: Sample) -> None:
         if sample.error:
@@ -44,14 +46,15 @@ class Generation:
             sample.error = scrub(f"generation failed: {describe(error)}")
             sample.latency_ms = error.latency_ms if isinstance(error, ServiceError) else None
 
-    def review(self, samples: list[Sample]) -> None:
+    def review(self, samples: Iterable[Sample]) -> None:
         """Zeros that come from a mistake in the job must not pass for the system's."""
-        returned = [sample for sample in samples if sample.passages is not None]
-        if not (self.generator.retrieves and returned):
-            return
-        found = {document for sample in returned for document in sample.ranking}
-        labelled = {document for sample in returned for document in sample.qrels}
-        if not found:
+        found, labelled, returned = set[str](), set[str](), False
+        for sample in samples if self.generator.retrieves else ():
+            if sample.passages is not None:
+                returned = True
+                found.update(sample.ranking)
+                labelled.update(sample.qrels)
+        if returned and not found:
             note("the system returned no passage for any query; check where the job looks for them")
         elif labelled and not labelled & found:
             note(

@@ -13,10 +13,9 @@ from harness.records import Passage, Sample
 from harness.redaction import scrub
 from harness.stages.corpus import Corpus
 from harness.stages.index import Index
-from harness.stages.pool import for_each
+from harness.stages.pool import Samples, in_batches, together
 
 RETRIEVAL_FAILED = "retrieval failed"
-_QUERIES_AT_ONCE = 1000
 _EVERY_HIT = 2**31
 
 
@@ -40,30 +39,41 @@ class Retrieval:
     def corpus(self) -> Corpus | None:
         return self.index.corpus
 
-    async def run(self, samples: Sequence[Sample]) -> None:
+    async def run(self, samples: Samples) -> None:
+        failure = None
+
+        async def search(batch: list[Sample]) -> None:
+            await self._search(batch)
+            advance(len(batch))
+
+        async def finish(batch: list[Sample]) -> None:
+            for sample in batch:
+                if failure and sample.passages is None and sample.error is None:
+                    _fail(sample, failure)
+            if self.reranker:
+                await together(batch, self._rerank, advance)
+            for sample in batch:
+                if sample.passages is not None:
+                    sample.passages = _first_documents(sample.passages, self.top_k)
+                    self._fill(sample.passages[: self.context_k])
+                    keep_context(sample, self.context_k)
+
         try:
             await self.index.build()
             with progress("searching", len(samples)) as advance:
-                for start in range(0, len(samples), _QUERIES_AT_ONCE):
-                    batch = samples[start : start + _QUERIES_AT_ONCE]
-                    await self._search(batch)
-                    advance(len(batch))
+                await in_batches(samples, search, at_once=1)
             if self.depth:
                 self.overlaps = await self.retriever.overlaps(self.depth)
         except CallError as error:
-            for sample in samples:
-                if sample.passages is None and sample.error is None:
-                    _fail(sample, error)
+            failure = error
         finally:
             self.save(self.index.pipelines)
             self.index.release()
-        if self.reranker:
-            await for_each(samples, self._rerank, "reranking")
-        for sample in samples:
-            if sample.passages is not None:
-                sample.passages = _first_documents(sample.passages, self.top_k)
-                self._fill(sample.passages[: self.context_k])
-                keep_context(sample, self.context_k)
+        if not self.reranker:
+            await in_batches(samples, finish, at_once=1)
+            return
+        with progress("reranking", len(samples)) as advance:
+            await in_batches(samples, finish)
 
     async def _search(self, samples: Sequence[Sample]) -> None:
         """Ask for more until there are `depth` documents: chunks and dropped hits take up places."""

@@ -7,14 +7,15 @@ from harness.console import note
 from harness.errors import JobError
 from harness.hashing import digest
 from harness.records import Sample
+from harness.stages.store import SampleStore
 
 _LABELS = {"id", "query", "history", "references", "answerable", "qrels", "evidence"}
 
 
-def identified(samples: Iterable[Sample]) -> list[Sample]:
+def identified(samples: Iterable[Sample]) -> SampleStore:
     """Give each sample an id and a group, and refuse two different samples with one id."""
     occurrences: Counter[tuple[str, int]] = Counter()
-    by_id: dict[tuple[str, int], Sample] = {}
+    kept, places = SampleStore(), dict[tuple[str, int], int]()
     repeated = 0
     for number, sample in enumerate(samples, 1):
         sample.place, sample.scores = sample.place or f"sample {number}", {}
@@ -22,8 +23,11 @@ def identified(samples: Iterable[Sample]) -> list[Sample]:
             occurrences[sample.query, sample.run] += 1
             sample.id = digest(sample.query, occurrences[sample.query, sample.run]).hex()[:16]
         sample.group = sample.group or sample.id
-        first = by_id.setdefault((sample.id, sample.run), sample)
-        if first is not sample:
+        at = places.setdefault((sample.id, sample.run), len(kept))
+        if at == len(kept):
+            kept.append(sample)
+        else:
+            first = kept[at]
             if first.model_dump_json() != sample.model_dump_json():
                 raise JobError(
                     f"{first.place} and {sample.place} differ, but share the id '{sample.id}'"
@@ -31,12 +35,12 @@ def identified(samples: Iterable[Sample]) -> list[Sample]:
             repeated += 1
     if repeated:
         note(f"exact copies of a sample, with its id, count once (copies left out: {repeated:,})")
-    if not by_id:
+    if not kept:
         raise JobError("the dataset holds no samples")
-    return list(by_id.values())
+    return kept
 
 
-def subset(samples: list[Sample], limit: int | None, seed: int) -> list[Sample]:
+def subset(samples: SampleStore, limit: int | None, seed: int) -> SampleStore:
     """Whole groups, until there are `limit` queries. The order of the file plays no part."""
     if limit is None:
         return samples
@@ -49,7 +53,7 @@ def subset(samples: list[Sample], limit: int | None, seed: int) -> list[Sample]:
             break
         chosen.add(group)
         limit -= len(queries[group])
-    return [sample for sample in samples if sample.group in chosen]
+    return SampleStore(sample for sample in samples if sample.group in chosen)
 
 
 def labels_hash(samples: Sequence[Sample]) -> str:

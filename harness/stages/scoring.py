@@ -8,21 +8,22 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from harness.console import progress
 from harness.errors import CallError, JobError, describe
 from harness.job.schema import MetricConfig
 from harness.metrics import FIELDS, Metric, Scale
 from harness.records import Sample, Score
 from harness.redaction import scrub
 from harness.registry import short_name
-from harness.stages.pool import for_each
+from harness.stages.pool import Advance, Samples, in_batches, together
 from harness.stages.thresholds import PASS, PASS_SCALE, judged
 
 _ROUNDING = 1e-6
-_SAMPLES_IN_A_BATCH = 1000
 # Off the event loop, so that calls in flight are timed truly; one thread, so no metric needs a lock.
 _worker = ThreadPoolExecutor(1, "metric")
 
@@ -133,40 +134,51 @@ class Scorer:
 
 
 async def score(
-    samples: Sequence[Sample],
+    samples: Samples,
     scorers: Sequence[Scorer],
     first: Callable[[Sample], Awaitable[None]] | None = None,
     label: str = "scoring",
 ) -> None:
     """Give every sample every score. Each goes on to its metrics as soon as `first` is done with it."""
+    with progress(label, len(samples)) as advance:
+        work = partial(score_batch, scorers=scorers, first=first, advance=advance)
+        await in_batches(samples, work, whole_queries=reads_runs(scorers))
+
+
+def reads_runs(scorers: Sequence[Scorer]) -> bool:
+    return any(scorer.metric.scope == "runs" for scorer in scorers)
+
+
+async def score_batch(
+    samples: list[Sample],
+    scorers: Sequence[Scorer],
+    first: Callable[[Sample], Awaitable[None]] | None,
+    advance: Advance = lambda _: None,
+) -> None:
     by_scope: defaultdict[str, list[Scorer]] = defaultdict(list)
     for scorer in scorers:
         by_scope[scorer.metric.scope].append(scorer)
 
-    def applying(scope: str) -> Callable[[Sequence[Sample]], Awaitable[None]]:
-        async def apply(some: Sequence[Sample]) -> None:
-            await asyncio.gather(*(scorer.score(some) for scorer in by_scope[scope]))
-
-        return apply
+    async def apply(scope: str, some: Sequence[Sample]) -> None:
+        await asyncio.gather(*(scorer.score(some) for scorer in by_scope[scope]))
 
     async def one(sample: Sample) -> None:
         if first:
             await first(sample)
-        await applying("sample")([sample])
+        await apply("sample", [sample])
 
-    if first or by_scope["sample"]:
-        await for_each(samples, one, label)
-    if by_scope["batch"]:
-        starts = range(0, len(samples), _SAMPLES_IN_A_BATCH)
-        batches = [samples[start : start + _SAMPLES_IN_A_BATCH] for start in starts]
-        await for_each(batches, applying("batch"), "scoring batches")
+    one_by_one = bool(first or by_scope["sample"])
+    if one_by_one:
+        await together(samples, one, advance)
+    await apply("batch", samples)
     if by_scope["runs"]:
         runs: defaultdict[str, list[Sample]] = defaultdict(list)
         for sample in samples:
             runs[sample.id].append(sample)
-        await for_each(list(runs.values()), applying("runs"), "scoring repeats")
+        await together(runs.values(), partial(apply, "runs"))
     for sample in samples:
         sample.scores = {scorer.name: sample.scores[scorer.name] for scorer in scorers}
+    advance(0 if one_by_one else len(samples))
 
 
 def _plain(value: Any) -> Any:
