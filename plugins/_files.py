@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from harness import JobError
 
 File = Path | zipfile.Path
 Row = dict[str, Any]
+# As for a table.
+_LONGEST_RECORD = 20_000_000  # characters
+_LARGEST_FILE = 500_000_000  # bytes, of one that is read whole
 
 
 @contextmanager
@@ -30,8 +34,10 @@ def _reading(file: File) -> Iterator[None]:
         raise JobError(f"{file}: {getattr(error, 'strerror', error)}") from None
 
 
-def read_text(file: File) -> str:
+def read_text(file: Path) -> str:
     with _reading(file):
+        if file.stat().st_size > _LARGEST_FILE:
+            raise JobError(f"{file}: a file of this kind may have {_LARGEST_FILE:,} bytes at most")
         return file.read_text(encoding="utf-8-sig")
 
 
@@ -39,7 +45,11 @@ def lines(file: File) -> Iterator[tuple[str, str]]:
     """The place and the text of each line that is not blank, as a stream."""
     name = str(file)
     with _reading(file), file.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(stream, 1):
+        for number, line in enumerate(iter(partial(stream.readline, _LONGEST_RECORD + 1), ""), 1):
+            if len(line) > _LONGEST_RECORD:
+                raise JobError(
+                    f"{name}:{number}: a record may have {_LONGEST_RECORD:,} characters at most"
+                )
             if not line.isspace():
                 yield f"{name}:{number}", line.strip()
 
@@ -52,17 +62,23 @@ def json_lines(file: File) -> Iterator[tuple[str, Row]]:
             row = from_json(line)
         except ValueError as error:
             raise JobError(
-                f"{place}: not valid JSON: {str(error).replace('line 1 ', '')}"
+                f"{place}: not valid JSON: {_problem(error).replace('line 1 ', '')}"
             ) from None
         yield place, as_row(row, place)
 
 
-def read_json(file: File) -> Any:
+def read_json(file: Path) -> Any:
     try:
         return from_json(read_text(file))
     except ValueError as error:
         line = re.search(r"line (\d+)", str(error))
-        raise JobError(f"{file}:{line[1] if line else 1}: not valid JSON: {error}") from None
+        raise JobError(
+            f"{file}:{line[1] if line else 1}: not valid JSON: {_problem(error)}"
+        ) from None
+
+
+def _problem(error: ValueError) -> str:
+    return str(error).replace("recursion limit exceeded", "more than 200 levels of nesting")
 
 
 def as_row(value: Any, place: str) -> Row:

@@ -1,6 +1,9 @@
 """BEIR's public datasets. The checksums are those in its README."""
 
+import zipfile
 from pathlib import Path
+
+from tqdm import tqdm
 
 from harness import JobError
 
@@ -22,6 +25,40 @@ MD5 = {
     "trec-covid": "ce62140cb23feb9becf6270d0d1fe6d1",
     "webis-touche2020": "46f650ba5a527fc69e0a6521c5a23563",
 }
+_LARGEST_ARCHIVE, _LARGEST_UNPACKED = 20 * 10**9, 100 * 10**9
+_MOST_FILES = 10_000
+_MOST_COMPRESSION = 200  # text packs to about a third
+_ALWAYS_SAFE = 10**7
+
+
+class _LimitedBar(tqdm):  # type: ignore[type-arg]
+    """pooch gives its bar the stated size and each part that arrives."""
+
+    def update(self, n: float | None = 1) -> bool | None:
+        if max(self.total or 0, self.n) > _LARGEST_ARCHIVE:
+            raise OSError(f"an archive may have {_LARGEST_ARCHIVE:,} bytes at most")
+        return super().update(n)
+
+    def __bool__(self) -> bool:
+        return True  # tqdm's own is false without a total, and pooch would then pass it over
+
+
+def opened(archive: Path) -> zipfile.Path:
+    """The sizes that a zip states can be trusted: zipfile reads no more than those."""
+    try:
+        content = zipfile.ZipFile(archive)
+    except zipfile.BadZipFile as error:
+        raise JobError(f"{archive}: {error}") from None
+    files = content.infolist()
+    unpacked = sum(file.file_size for file in files)
+    most = min(max(_MOST_COMPRESSION * archive.stat().st_size, _ALWAYS_SAFE), _LARGEST_UNPACKED)
+    if unpacked > most or len(files) > _MOST_FILES:
+        content.close()
+        raise JobError(
+            f"{archive}: unpacks to {unpacked:,} bytes in {len(files):,} files; an archive of its "
+            f"size may hold {most:,} bytes in {_MOST_FILES:,} files at most"
+        )
+    return zipfile.Path(content)
 
 
 def download(id: str, mirror: str, md5: str | None, folder: Path) -> tuple[Path, str]:
@@ -36,10 +73,14 @@ def download(id: str, mirror: str, md5: str | None, folder: Path) -> tuple[Path,
         )
     url = f"{mirror.rstrip('/')}/{name}.zip"
     pooch.get_logger().setLevel("WARNING")
+
+    def fetch(*arguments: object) -> None:
+        with _LimitedBar(unit="B", unit_scale=True) as bar:
+            pooch.HTTPDownloader(progressbar=bar)(*arguments)
+
     try:
-        file = pooch.retrieve(
-            url, f"md5:{checksum}", f"{name}-{checksum[:8]}.zip", folder, progressbar=True
-        )
+        saved = f"{name}-{checksum[:8]}.zip"
+        file = pooch.retrieve(url, f"md5:{checksum}", saved, folder, downloader=fetch)
     except ValueError:
         raise JobError(
             f"{url} does not have the MD5 checksum {checksum}, so it was not kept"

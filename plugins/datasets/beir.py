@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from harness import Dataset, DatasetSetup, Document, JobError, Sample
 from harness.plugins._files import File, Row, as_text, json_lines, text_field
-from harness.plugins.datasets._beir_downloads import OFFICIAL, download
+from harness.plugins.datasets._beir_downloads import OFFICIAL, download, opened
 from harness.plugins.datasets._qrels import read_qrels
 
 # In these, each query is also a document of the corpus.
@@ -16,9 +16,9 @@ def beir(setup: DatasetSetup, *, mirror: str = OFFICIAL, md5: str | None = None)
     folder: File = setup.path
     if not setup.path.exists():
         archive, part = download(setup.name, mirror, md5, setup.downloads)
-        folder = _inside(zipfile.Path(archive), part)
+        folder = _inside(opened(archive), part)
     elif zipfile.is_zipfile(setup.path):
-        folder = _inside(zipfile.Path(setup.path), "")
+        folder = _inside(opened(setup.path), "")
     elif setup.path.is_file():
         raise JobError(
             f"{setup.path}: expected a folder or a zip with corpus.jsonl, queries.jsonl and qrels/"
