@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 import yaml
 
+from harness.console import note
 from harness.decisions.junit import junit
-from harness.errors import JobError
+from harness.errors import JobError, describe
 from harness.records import Sample
 from harness.report.page import page
 from harness.report.spreadsheet import sample_lines
@@ -19,7 +20,7 @@ from harness.stored import Run
 from harness.trec_files import qrels_lines, run_lines
 
 Files = dict[str, Iterable[str]]
-_SUMMARIES = ("results.yml", "matrix.yml")
+_SUMMARIES = ("results.yml", "matrix.yml", "report.html")
 # Only what a run writes is removed: the folder may also be the user's own.
 _OPTIONAL = (
     "run.trec",
@@ -50,7 +51,7 @@ def write_run(folder: Path, run: Run[Sample], pipelines: Mapping[str, Mapping[st
             f"pipelines/{Path(name).name}": [text] for name, text in pipelines[task].items()
         }
         files |= {f"{task}/{name}": lines for name, lines in own.items()}
-    files |= {"junit.xml": [junit([run])], "report.html": [page([run])]}
+    files |= {"junit.xml": [junit([run])]} | _report([run])
     stale = [f"{task}/{pattern}" for task in run.sheets for pattern in _OPTIONAL]
     write_files(folder, files | {"results.yml": [_yaml(run.results)]}, [*_SUMMARIES, *stale])
 
@@ -58,7 +59,7 @@ def write_run(folder: Path, run: Run[Sample], pipelines: Mapping[str, Mapping[st
 def write_matrix(folder: Path, summary: Json, runs: Sequence[Run[Sample]]) -> None:
     order = [entry["variant"] for entry in next(iter(summary["ranking"].values()))]
     best_first = sorted(runs, key=lambda run: order.index(run.name))
-    files: Files = {"junit.xml": [junit(runs)], "report.html": [page(best_first)]}
+    files: Files = {"junit.xml": [junit(runs)]} | _report(best_first)
     write_files(folder, files | {"matrix.yml": [_yaml(summary)]}, _SUMMARIES)
 
 
@@ -77,6 +78,17 @@ def write_files(folder: Path, files: Files, stale: Iterable[str] = ()) -> None:
                 Path(staging, str(number)).replace(folder / name)
     except OSError as error:
         raise JobError(f"cannot write to {folder}: {error}") from error
+
+
+def _report(runs: Sequence[Run[Sample]]) -> Files:
+    """A fault in the page must not lose a run that was paid for."""
+    try:
+        return {"report.html": [page(runs)]}
+    except Exception as error:
+        if os.environ.get("HARNESS_DEBUG"):
+            raise
+        note(f"report.html could not be made: {describe(error)}")
+        return {}
 
 
 def _task_files(sheet: Sheet[Sample]) -> Files:

@@ -41,7 +41,8 @@ def estimate(results: Json) -> str:
 
 
 def _wrote(folder: str, summary: str) -> str:
-    return f"Wrote {Path(folder, summary)} and {Path(folder, 'report.html')}"
+    report = Path(folder, "report.html")
+    return f"Wrote {Path(folder, summary)}" + f" and {report}" * report.exists()
 
 
 def _ranking(task: str, entries: list[Json]) -> str:

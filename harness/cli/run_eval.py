@@ -1,4 +1,6 @@
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
@@ -49,9 +51,15 @@ def run_eval(
     against = None
     if baseline:
         against = Baseline(None if baseline.lower() == "none" else Path(baseline), force_baseline)
-    results = run_job(
-        run_config, output_dir, overrides, baseline=against, use_cache=not no_cache, dry_run=dry_run
-    )
+    with redirect_stdout(sys.stderr):  # a print in the user's code must not spoil the results
+        results = run_job(
+            run_config,
+            output_dir,
+            overrides,
+            baseline=against,
+            use_cache=not no_cache,
+            dry_run=dry_run,
+        )
     if as_json:
         click.echo(json.dumps(results, indent=2, ensure_ascii=False))
     else:
