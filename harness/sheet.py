@@ -73,8 +73,15 @@ class Sheet(Generic[RowT]):
         self._status: dict[str, NDArray[np.str_]] = {}
 
     @cached_property
+    def light(self) -> Sequence[Row | Sample]:
+        """The rows, quick to read again and again: those on disk are read once, and cut down."""
+        if isinstance(self.rows, list):
+            return self.rows
+        return [msgspec.convert(row, Row, from_attributes=True) for row in self.rows]
+
+    @cached_property
     def groups(self) -> Groups:
-        return numbered(row.group for row in self.rows)
+        return numbered(row.group for row in self.light)
 
     def column(self, name: str) -> Column:
         """The score that a user calls `metric.key`, or `metric` for its first key."""
@@ -93,7 +100,7 @@ class Sheet(Generic[RowT]):
         """NaN where a sample has no value."""
         if column not in self._scored:
             metric, key = column.metric, column.key
-            values = [row.scores[metric].values.get(key, math.nan) for row in self.rows]
+            values = [row.scores[metric].values.get(key, math.nan) for row in self.light]
             self._scored[column] = np.array(values, dtype=np.float64)
         return self._scored[column]
 
@@ -133,17 +140,17 @@ class Sheet(Generic[RowT]):
     def slices(self, field: str) -> dict[str, Mask]:
         """The samples that have each value of a metadata field."""
         masks = {}
-        for value, positions in slice_positions(self.rows, field).items():
+        for value, positions in slice_positions(self.light, field).items():
             masks[value] = np.zeros(len(self.rows), np.bool_)
             masks[value][positions] = True
         return masks
 
     def where(self, wanted: Mapping[str, object]) -> Mask:
-        return np.array([is_in_slice(row, wanted) for row in self.rows], dtype=np.bool_)
+        return np.array([is_in_slice(row, wanted) for row in self.light], dtype=np.bool_)
 
     def _statuses(self, metric: str) -> NDArray[np.str_]:
         if metric not in self._status:
-            self._status[metric] = np.array([row.scores[metric].status for row in self.rows])
+            self._status[metric] = np.array([row.scores[metric].status for row in self.light])
         return self._status[metric]
 
 

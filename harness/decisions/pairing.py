@@ -42,20 +42,20 @@ class Pairing:
 
     def __init__(self, baseline: AnySheet, candidate: AnySheet) -> None:
         self.baseline, self.candidate = baseline, candidate
-        queries = numbered(row.id for sheet in (candidate, baseline) for row in sheet.rows)
-        self._new, self._old = np.split(queries, [len(candidate.rows)])
+        queries = numbered(row.id for sheet in (candidate, baseline) for row in sheet.light)
+        self._new, self._old = np.split(queries, [len(candidate.light)])
         self._count = int(queries.max()) + 1
         shared, new_rows, old_rows = np.intersect1d(self._new, self._old, return_indices=True)
         same = np.array(
             [
-                same_question(baseline.rows[old], candidate.rows[new])
+                same_question(baseline.light[old], candidate.light[new])
                 for old, new in zip(old_rows.tolist(), new_rows.tolist(), strict=True)
             ],
             dtype=np.bool_,
         )
         self._queries, self._rows = shared[same], new_rows[same]
         self.count = len(self._queries)
-        self.clashing_ids = [candidate.rows[row].id for row in new_rows[~same]]
+        self.clashing_ids = [candidate.light[row].id for row in new_rows[~same]]
         self.only_baseline = len(np.unique(self._old)) - len(shared)
         self.only_candidate = int(self._new.max()) + 1 - len(shared)
 

@@ -8,12 +8,13 @@ from harness.documents import read_documents
 from harness.folders import cache_folder
 from harness.job.file import JobFile
 from harness.protocols import DatasetSetup
-from harness.records import MODEL_LABELLED, Dataset, Sample
+from harness.records import MODEL_LABELLED, Dataset
 from harness.stages.samples import identified, subset
+from harness.stages.store import SampleStore
 from harness.tables import Tables
 
 
-def read_dataset(file: JobFile, name: str) -> tuple[Dataset, list[Sample]]:
+def read_dataset(file: JobFile, name: str) -> tuple[Dataset, SampleStore]:
     config, keys = file.job.tasks[name].dataset, ("tasks", name, "dataset")
     with file.at(*keys, "format"):
         plugin = registry.load("datasets", config.format)

@@ -12,7 +12,7 @@ from harness.decisions.pairing import same_question
 from harness.diagnosis import CAUSES, Diagnosis, diagnose
 from harness.records import Sample
 from harness.report.facets import Facet
-from harness.sheet import Column, Json, Sheet
+from harness.sheet import Column, Json, Row, Sheet
 
 _MOST_ROWS = 10_000
 _BLOCK = 100  # details and texts are unpacked this many at a time, when a sample is opened
@@ -21,6 +21,7 @@ _LONGEST_TEXT, _SHORTEST_TEXT = 51_200, 100
 _MOST_LOWER_HITS = 20
 
 _Side = tuple[Sample, Diagnosis] | None  # a query's sample in one run
+_Place = tuple[int, Row | Sample, Diagnosis] | None  # the same, by its position and its light row
 
 
 @dataclass
@@ -36,7 +37,13 @@ class Browser:
     def pack(self, room: float) -> Json:
         """`room` is in bytes."""
         every = sorted(self._matched(), key=self._urgency)
-        rows = every[:_MOST_ROWS]
+        rows: list[list[_Side]] = [
+            [
+                (sheet.rows[it[0]], it[2]) if sheet and it else None
+                for sheet, it in zip(self.sheets, places, strict=True)
+            ]
+            for places in every[:_MOST_ROWS]
+        ]
         while len(table := _packed([self._row(sides) for sides in rows])) > room / 2 and rows[1:]:
             rows = rows[: len(rows) * 2 // 3]
         if len(rows) < len(every):
@@ -54,26 +61,27 @@ class Browser:
         texts = self._pack_texts(room - sum(map(len, details)))
         return {"rows": table, "details": details, "texts": texts, "block": _BLOCK}
 
-    def _matched(self) -> Iterator[list[_Side]]:
+    def _matched(self) -> Iterator[list[_Place]]:
         """A row for each question. An id that stands for two questions gets two."""
-        by_id: dict[tuple[str, int], list[list[_Side]]] = {}
+        by_id: dict[tuple[str, int], list[list[_Place]]] = {}
         for number, sheet in enumerate(self.sheets):
-            for sample, found in zip(sheet.rows, diagnose(sheet), strict=True) if sheet else ():
+            diagnosed = zip(sheet.light, diagnose(sheet), strict=True) if sheet else ()
+            for at, (sample, found) in enumerate(diagnosed):
                 rows = by_id.setdefault((sample.id, sample.run), [])
-                sides = next((it for it in rows if same_question(_first(it), sample)), None)
-                if sides is None:
+                alike = (it for it in rows if same_question(next(filter(None, it))[1], sample))
+                if (sides := next(alike, None)) is None:
                     sides = [None for _ in self.sheets]
                     rows.append(sides)
-                sides[number] = sample, found
+                sides[number] = at, sample, found
         return (sides for rows in by_id.values() for sides in rows)
 
-    def _urgency(self, sides: list[_Side]) -> tuple[float, int, float]:
+    def _urgency(self, sides: list[_Place]) -> tuple[float, int, float]:
         """The largest regression in the first score, then the earliest stage, then the score."""
         column = self.columns[0]
         sign = 1 if column.scale.higher_is_better else -1
-        first, *others = (side and _value(side[0], column) for side in sides)
+        first, *others = (side and _value(side[1], column) for side in sides)
         changes = [sign * (it - first) for it in others if it is not None and first is not None]
-        stage = min(list(CAUSES).index(side[1].cause) for side in sides if side)
+        stage = min(list(CAUSES).index(side[2].cause) for side in sides if side)
         return min(changes, default=0), stage, -math.inf if first is None else sign * first
 
     def _row(self, sides: list[_Side]) -> Json:
@@ -132,7 +140,7 @@ def _first(sides: list[_Side]) -> Sample:
     return next(side[0] for side in sides if side)
 
 
-def _value(sample: Sample, column: Column) -> float | None:
+def _value(sample: Row | Sample, column: Column) -> float | None:
     score = sample.scores.get(column.metric)
     return score.values.get(column.key) if score else None
 

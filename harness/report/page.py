@@ -66,7 +66,7 @@ def _task(
     first_keys = {column.metric: column for column in reversed(columns)}
     main = [it for it in columns if len(columns) <= 8 or it in first_keys.values()]
     main = main[:_SCORES_IN_DETAIL]
-    divisions = facets(present[0].rows, present[0].record["slices"])
+    divisions = facets(present[0].light, present[0].record["slices"])
     browser = Browser(detailed, main, divisions)
     data = {
         "runs": [run.name for run in runs[:_RUNS_IN_DETAIL]],

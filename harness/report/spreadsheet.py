@@ -22,7 +22,7 @@ def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
 
 def sample_lines(sheet: Sheet[Sample]) -> Iterator[str]:
     """One flat row a sample. A score's cell is empty where it was skipped or failed."""
-    fields = list(dict.fromkeys(name for sample in sheet.rows for name in sample.metadata))
+    fields = list(dict.fromkeys(name for sample in sheet.light for name in sample.metadata))
     metrics = list(sheet.record["metrics"])
     header = [
         *("id", "run", "group", "query", "answer", "references", "diagnosis"),
