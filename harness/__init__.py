@@ -1,12 +1,13 @@
 """Evaluate RAG systems and retrievers.
 
-The names in `__all__` are the public API, for plugins. Everything else may change.
+The names in `__all__` are the public API, for callers and for plugins. Everything else may change.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.api import Figure, Results, evaluate, evaluate_async, run_eval
     from harness.console import note
     from harness.documents import read_documents
     from harness.errors import CallError, JobError
@@ -20,16 +21,17 @@ if TYPE_CHECKING:
     from harness.tables import Row
 
 __all__ = [
-    "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Generator",
-    "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker", "Response",
-    "Retriever", "RetrieverSetup", "Row", "Sample", "Scale", "Score", "Service", "Services", "metric",
-    "note", "read_documents",
+    "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Figure",
+    "Generator", "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker",
+    "Response", "Results", "Retriever", "RetrieverSetup", "Row", "Sample", "Scale", "Score",
+    "Service", "Services", "evaluate", "evaluate_async", "metric", "note", "read_documents",
+    "run_eval",
 ]  # fmt: skip
 
 # Lightest first. Importing on first use keeps `harness --help` quick.
 _HOMES = (
     "errors", "records", "metrics", "console", "tables", "documents", "protocols",
-    "gateway.services",
+    "gateway.services", "api",
 )  # fmt: skip
 
 

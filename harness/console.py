@@ -12,6 +12,7 @@ from harness.redaction import scrub
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 _notes: ContextVar[list[str]] = ContextVar("notes")
+_quiet_seconds: ContextVar[float] = ContextVar("quiet_seconds", default=0)
 
 
 def note(message: str) -> None:
@@ -27,8 +28,9 @@ def announce(heading: str) -> None:
 
 
 @contextmanager
-def collected_notes() -> Iterator[list[str]]:
-    notes: list[str] = []
+def collected_notes(earlier: list[str] | None = None) -> Iterator[list[str]]:
+    """The notes made inside. They are added to `earlier`, whose own are not made again."""
+    notes = [] if earlier is None else earlier
     token = _notes.set(notes)
     try:
         yield notes
@@ -37,10 +39,21 @@ def collected_notes() -> Iterator[list[str]]:
 
 
 @contextmanager
+def progress_after(seconds: float) -> Iterator[None]:
+    """Inside, work that takes less time than this shows no progress."""
+    token = _quiet_seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _quiet_seconds.reset(token)
+
+
+@contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
     """Yields a function that advances a bar on a terminal, or writes plain lines to a log."""
+    quiet = _quiet_seconds.get()
     if sys.stderr.isatty():
-        with tqdm(desc=label, total=total, unit="", dynamic_ncols=True) as bar:
+        with tqdm(desc=label, total=total, unit="", dynamic_ncols=True, delay=quiet) as bar:
             yield bar.update
         return
     done = 0
@@ -48,7 +61,8 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], o
 
     def log() -> None:
         count = f"{done:,}" if total is None else f"{done:,}/{total:,}"
-        print(f"{label}: {count} in {time.monotonic() - started:.1f} s", file=sys.stderr)
+        if (seconds := time.monotonic() - started) >= quiet:
+            print(f"{label}: {count} in {seconds:.1f} s", file=sys.stderr)
 
     def advance(steps: int) -> None:
         nonlocal done, logged

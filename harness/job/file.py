@@ -13,23 +13,36 @@ from harness import registry
 from harness.errors import JobError, describe, suggestion
 from harness.job import forms
 from harness.job.forms import FormError, Keys
+from harness.job.memory import JobInMemory
 from harness.job.reading import parse, read_text, with_environment
 from harness.job.schema import Job
 from harness.redaction import redact
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 _MOST_ERRORS = 10
+_NO_DATASET = {"format": "samples", "path": "(given by the caller)"}
 
 
 class JobFile:
-    """`variant` is one combination of the job's `matrix`: a value for each of its keys."""
+    """`variant` is one combination of the job's `matrix`: a value for each of its keys.
+
+    Without `datasets`, a task need not name one, since its samples come from elsewhere.
+    """
 
     def __init__(
-        self, path: Path, overrides: Sequence[str] = (), variant: Mapping[str, Any] | None = None
+        self,
+        path: Path,
+        overrides: Sequence[str] = (),
+        variant: Mapping[str, Any] | None = None,
+        *,
+        datasets: bool = True,
     ) -> None:
         self.path = path
+        self._memory = path if isinstance(path, JobInMemory) else None
+        self.samples = self._memory.samples if self._memory else None
         self._overridden: dict[Keys, str] = {}  # what to call the source of each changed value
-        written, self._lines = parse(read_text(path), str(path))
+        text = self._memory.text if self._memory else read_text(path)
+        written, self._lines = parse(text, str(path))
         if not isinstance(written, dict):
             raise JobError(f"{path}: a job holds keys such as `tasks`; `harness init` writes one")
         for folder in (Path.cwd(), path.parent):
@@ -50,6 +63,10 @@ class JobFile:
         except FormError as error:
             raise self.error(*error.args) from None
         forms.infer_metric_types(document)
+        if not datasets and isinstance(tasks := document.get("tasks"), dict):
+            for task in tasks.values():
+                if isinstance(task, dict):
+                    task["dataset"] = dict(_NO_DATASET)
         self.job = self._validate(Job, document, ())
         self._document = document
 
@@ -66,6 +83,11 @@ class JobFile:
         path = Path(path).expanduser()
         beside_job = self.path.parent / path
         return beside_job if not path.exists() and beside_job.exists() else path
+
+    def metric(self, kind: str) -> Any:
+        """The plugin for a metric's `type`."""
+        given = self._memory.metrics if self._memory else {}
+        return given.get(kind) or registry.load("metrics", kind)
 
     def params(
         self,
@@ -100,6 +122,8 @@ class JobFile:
         for changed, source in reversed(self._overridden.items()):
             if keys[: len(changed)] == changed:
                 return f"{source} {'.'.join(keys)}"
+        if self._memory:
+            return self._memory.place(keys)
         written = {forms.moved(path): path for path in self._lines} | {p: p for p in self._lines}
         for length in range(len(keys), 0, -1):
             if path := written.get(keys[:length]):

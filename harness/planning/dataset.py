@@ -16,6 +16,8 @@ from harness.tables import Tables
 
 def read_dataset(file: JobFile, name: str) -> tuple[Dataset, SampleStore]:
     config, keys = file.job.tasks[name].dataset, ("tasks", name, "dataset")
+    if file.samples is not None:
+        return Dataset(file.samples), identified(file.samples)
     with file.at(*keys, "format"):
         plugin = registry.load("datasets", config.format)
     setup = DatasetSetup(
