@@ -1,0 +1,1 @@
+"""`harness serve`: a job's metrics over HTTP."""

@@ -1,0 +1,137 @@
+"""The routes."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from harness.console import note
+from harness.errors import describe, suggestion
+from harness.server import shapes
+from harness.server.guard import Guard, refusal
+from harness.server.scoring import Scoring
+from harness.server.shapes import BatchRequest, EvaluateRequest, Health, RagResult, ScoredResult
+from harness.server.translation import Translation
+
+_MOST_CONNECTIONS = 512
+_MOST_ERRORS = 10
+_SECONDS_TO_FINISH = 30
+
+
+def make_server(scoring: Scoring, token: str | None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        _app(scoring, token),
+        log_config=None,
+        ws="none",
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    return uvicorn.Server(config)
+
+
+def _app(scoring: Scoring, token: str | None) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await scoring.close()
+
+    # FastAPI's own page would fetch its scripts from another site.
+    app: FastAPI = FastAPIOffline(
+        redoc_url=None,
+        title="harness",
+        version=version("rag-harness"),
+        description=(
+            f"Scores the results of a RAG system with: {', '.join(scoring.scorers)}.\n\n"
+            f"A body may have {shapes.MOST_BYTES:,} bytes, and a batch {shapes.MOST_RESULTS} results."
+        ),
+        lifespan=lifespan,
+        telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
+        exception_handlers={
+            RequestValidationError: _invalid,
+            HTTPException: _refused,
+            Exception: _broken,
+        },
+    )
+    app.add_middleware(Guard, token=token)
+    app.include_router(_routes(scoring, token), prefix="/api/v1")
+    return app
+
+
+def _routes(scoring: Scoring, token: str | None) -> APIRouter:
+    routes = APIRouter()
+    documented: dict[str, Any] = {
+        "responses": {"4XX": {"model": shapes.Error, "description": "The request is refused."}},
+        # It gives the page a place to enter the token, which `Guard` checks.
+        "dependencies": [Depends(HTTPBearer(auto_error=False))] if token else [],
+    }
+
+    async def scored(results: Sequence[RagResult], asked: list[str] | None) -> list[ScoredResult]:
+        names = list(dict.fromkeys(asked or scoring.scorers))
+        for name in names:
+            if name not in scoring.scorers:
+                hint = suggestion(name[:100], scoring.scorers)
+                raise HTTPException(400, f"metrics: the server's job has no '{name:.100}'; {hint}")
+        each = [Translation(result, str(number)) for number, result in enumerate(results)]
+        await scoring.score([it.sample for it in each], names)
+        return [it.reply(scoring.scorers[name] for name in names) for it in each]
+
+    @routes.post("/evaluate", **documented)
+    async def evaluate(body: EvaluateRequest) -> ScoredResult:
+        """Score one result."""
+        (reply,) = await scored([body.rag_result], body.metrics)
+        reply.query_id = reply.query_id if body.query_id is None else body.query_id
+        return reply
+
+    @routes.post("/evaluate_batch", **documented)
+    async def evaluate_batch(body: BatchRequest) -> list[ScoredResult]:
+        """Score several results. The replies are in their order."""
+        return await scored(body.rag_results, body.metrics)
+
+    @routes.get("/health")
+    async def health() -> Health:
+        """Whether the server is up. No model is called."""
+        return Health()
+
+    return routes
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    return refusal(400, "; ".join(map(_fault, error.errors()[:_MOST_ERRORS])))
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    """Without the value, which may be long or secret."""
+    place = ".".join(f"{key!s:.100}" for key in error["loc"][1:]) or "the body"
+    match error["type"]:
+        case "json_invalid":
+            return f"the body is not valid JSON: {error['ctx']['error']}, at character {place}"
+        case "extra_forbidden":
+            return f"{place}: unknown key; /docs lists the keys"
+        case "missing":
+            return f"{place}: is required"
+        case "string_pattern_mismatch":
+            return f"{place}: is empty"
+        case "model_attributes_type" | "dict_type":
+            return f"{place}: must be a JSON object"
+        case "too_long":
+            return f"{place}: has more than {error['ctx']['max_length']} items"
+    return f"{place}: {error['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    routes = "there are POST /api/v1/evaluate and /api/v1/evaluate_batch, and GET /api/v1/health"
+    reply = refusal(error.status_code, routes if error.status_code in (404, 405) else error.detail)
+    reply.headers.update(error.headers or {})
+    return reply
+
+
+async def _broken(request: Request, error: Exception) -> Response:
+    note(f"a request failed: {describe(error)}")
+    return refusal(500, describe(error))
