@@ -19,18 +19,19 @@ if TYPE_CHECKING:
     from harness.protocols import DatasetSetup, Generator, GeneratorSetup, Retriever, RetrieverSetup
     from harness.records import Dataset, Document, Passage, Reply, Response, Sample, Score
     from harness.tables import Row
+    from harness.user_code import load_object
 
 __all__ = [
     "CallError", "ChatModel", "Dataset", "DatasetSetup", "Document", "Embedder", "Figure",
     "Generator", "GeneratorSetup", "JobError", "Limits", "Metric", "Passage", "Reply", "Reranker",
     "Response", "Results", "Retriever", "RetrieverSetup", "Row", "Sample", "Scale", "Score",
-    "Service", "Services", "evaluate", "evaluate_async", "metric", "note", "read_documents",
-    "run_eval",
+    "Service", "Services", "evaluate", "evaluate_async", "load_object", "metric", "note",
+    "read_documents", "run_eval",
 ]  # fmt: skip
 
 # Lightest first. Importing on first use keeps `harness --help` quick.
 _HOMES = (
-    "errors", "records", "metrics", "console", "tables", "documents", "protocols",
+    "errors", "user_code", "records", "metrics", "console", "tables", "documents", "protocols",
     "gateway.services", "api",
 )  # fmt: skip
 

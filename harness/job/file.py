@@ -87,7 +87,7 @@ class JobFile:
     def metric(self, kind: str) -> Any:
         """The plugin for a metric's `type`."""
         given = self._memory.metrics if self._memory else {}
-        return given.get(kind) or registry.load("metrics", kind)
+        return given.get(kind) or registry.load_metric(kind, self.find)
 
     def params(
         self,

@@ -19,7 +19,7 @@ TYPES = {kind for kind, _ in SCORES.values()} | {"answered", "consistency"}
 
 _VERSION = "0.3.0"  # of open-rag-eval, whose layout this is
 _MARKS = re.compile(r"((?:\[\d+(?:\s*,\s*\d+)*\][\s,]*)+)")
-_CREDIT = {"full": 1.0, "partial": 0.5, "none": 0.0}
+CREDIT = {"full": 1.0, "partial": 0.5, "none": 0.0}
 _ASSIGNMENTS = {"full": "support", "partial": "partial_support", "none": "not_support"}
 _STATISTICS = {
     "mean": "mean",
@@ -132,7 +132,7 @@ def _nuggets(score: Score) -> Json:
         "nuggets": [it["nugget"] for it in rows],
         "labels": [it["importance"] for it in rows],
         "assignments": [_ASSIGNMENTS[it["support"]] for it in rows],
-        "assignment_scores": [_CREDIT[it["support"]] for it in rows],
+        "assignment_scores": [CREDIT[it["support"]] for it in rows],
     }
 
 
@@ -140,8 +140,8 @@ def _citations(score: Score) -> Json:
     by_passage: defaultdict[int, list[float]] = defaultdict(list)
     by_part: defaultdict[str, list[float]] = defaultdict(list)
     for row in score.details["citations"]:
-        by_passage[row["passage"]].append(_CREDIT[row["support"]])
-        by_part[row["sentence"]].append(_CREDIT[row["support"]])
+        by_passage[row["passage"]].append(CREDIT[row["support"]])
+        by_part[row["sentence"]].append(CREDIT[row["support"]])
     parts = [*map(fmean, by_part.values()), *(0.0 for _ in score.details["uncited"])]
     return {
         **{f"citation_score_[{number}]": fmean(it) for number, it in by_passage.items()},

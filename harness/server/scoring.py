@@ -56,7 +56,7 @@ class Scoring:
             for it in _checked(file, self._task, self._gateway)
         }
 
-    async def score(self, samples: Sequence[Sample], names: Sequence[str]) -> None:
+    async def score(self, samples: list[Sample], names: Sequence[str]) -> None:
         async def join_the_queue(sample: Sample) -> None:
             # By its place in its own request, the end of a batch would wait behind every newcomer.
             position.set(next(self._arrivals))

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterable
 from statistics import fmean
 
-from harness.open_rag_eval.report import generation_scores, retrieval_scores
+from harness.open_rag_eval.report import CREDIT, generation_scores, retrieval_scores
 from harness.records import Passage, Sample
 from harness.server.shapes import RagResult, ScoredResult, Scores
 from harness.sheet import Json
 from harness.stages.scoring import Scorer
 
 _NUMBER = re.compile(r"\[?(0|[1-9]\d{0,4})\]?")
-CREDIT = {"full": 1.0, "partial": 0.5, "none": 0.0}
 
 
 class Translation:
