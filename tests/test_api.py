@@ -197,6 +197,9 @@ def test_a_dict_and_a_file_give_what_the_command_gives(run):
     assert written["tasks"]["t"]["metrics"] == ["retriever_recall_1"]
     with pytest.raises(JobError, match=r"--set pipeline\.context_k: should be greater than 0"):
         run_eval(written, "mine", overrides=["pipeline.context_k=0"])
+    Path("long.yml").write_text("#" * 1_000_001)
+    with pytest.raises(JobError, match="1,000,000 characters at most"):
+        run_eval("long.yml", "mine")
     with pytest.raises(JobError, match="output_dir"):
         run_eval(written)
 

@@ -20,6 +20,7 @@ from harness.redaction import redact
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 _MOST_ERRORS = 10
+_LONGEST_JOB = 1_000_000
 _NO_DATASET = {"format": "samples", "path": "(given by the caller)"}
 
 
@@ -41,7 +42,7 @@ class JobFile:
         self._memory = path if isinstance(path, JobInMemory) else None
         self.samples = self._memory.samples if self._memory else None
         self._overridden: dict[Keys, str] = {}  # what to call the source of each changed value
-        text = self._memory.text if self._memory else read_text(path)
+        text = self._memory.text if self._memory else read_text(path, _LONGEST_JOB)
         written, self._lines = parse(text, str(path))
         if not isinstance(written, dict):
             raise JobError(f"{path}: a job holds keys such as `tasks`; `harness init` writes one")

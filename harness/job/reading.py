@@ -18,13 +18,18 @@ _MERGE = "tag:yaml.org,2002:merge"
 _PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int | None = None) -> str:
+    """A file of more than `most` characters is refused before it is in memory."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(most and most + 1)
     except UnicodeDecodeError:
         raise JobError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise JobError(f"{path}: {error.strerror}") from None
+    if most and len(text) > most:
+        raise JobError(f"{path}: may have {most:,} characters at most")
+    return text
 
 
 def parse(text: str, source: str) -> tuple[Any, dict[Keys, int]]:
