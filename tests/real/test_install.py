@@ -1,0 +1,84 @@
+"""The package as a user installs it: with plain pip, in a new environment outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import Outcome
+
+ROOT = Path(__file__).parents[2]
+# Each install takes minutes, so by default each source and each Python is tried once.
+CASES = [("wheel", "3.13"), ("git", "3.11")]
+CASES += [("wheel", "3.11"), ("git", "3.13")] if os.environ.get("HARNESS_EVERY_INSTALL") else []
+MAPPED = ("launchers", "plugins", "templates")
+
+
+def output(*command, cwd=None, **variables):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The checkout's files as they are now, in a repository of their own."""
+    folder = tmp_path_factory.mktemp("repository")
+    listed = output("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in listed.splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--message=Copy"]):
+        output("git", *arguments, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    output(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_and_no_name_but_harness(wheel, repository):
+    with zipfile.ZipFile(wheel) as archive:
+        names = {it for it in archive.namelist() if ".dist-info/" not in it}
+        [top_level] = [it for it in archive.namelist() if it.endswith("/top_level.txt")]
+        assert archive.read(top_level).split() == [b"harness"]
+    tracked = output("git", "ls-files", "harness", *MAPPED, cwd=repository).splitlines()
+    assert names == {f"harness/{it}" if it.startswith(MAPPED) else it for it in tracked}
+
+
+@pytest.mark.parametrize(("source", "python"), CASES)
+def test_a_fresh_install_runs_the_examples(source, python, wheel, repository, tmp_path):
+    output(f"python{python}", "-m", "venv", "venv", PYENV_VERSION=python)  # pyenv or not
+    pip, harness = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/harness"
+    try:
+        # Compiling every module of every dependency would double the time.
+        package = wheel if source == "wheel" else f"git+{repository.as_uri()}"
+        output(pip, "install", "--no-compile", package)
+        output(harness, "init", "demo")
+        output(harness, "run_eval", "--run_config", "demo/job.yml", "--output_dir", "out")
+        outcome = Outcome(0, "", "", Path("out"))
+        assert outcome.value("retriever_recall_1", task="island") == pytest.approx(22 / 23)
+        assert outcome.results["versions"]["python"].startswith(f"{python}.")
+
+        example = shutil.copytree(repository / "examples/plugin", tmp_path / "example")
+        output(pip, "install", example)
+        found = [it for kind in json.loads(output(harness, "ls", "--json")).values() for it in kind]
+        assert not [it for it in found if it["summary"].startswith("BROKEN")]
+        own = {it["name"] for it in found if it["package"] == "harness-faq 1.0.0"}
+        assert own == {"faq", "shared_words", "opening", "brevity", "polite"}
+        output(harness, "run_eval", "--run_config", example / "job.yml", "--output_dir", "out")
+        assert outcome.value("retriever_recall_1", task="faq") == 0.8
+    finally:
+        shutil.rmtree("venv")
