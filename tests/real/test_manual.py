@@ -1,0 +1,61 @@
+"""Runs each complete job of the manual against the simulated endpoint, on made-up data."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from example_plugin import example_plugin
+from manual import ROOT, RUN_ELSEWHERE, blocks
+from support import beir_folder, write_jsonl
+
+from harness.job.forms import gather
+
+JOBS = [it for it in blocks("yaml") if not it.is_workflow and it.is_job]
+QUERY, ANSWER = "When does the ferry leave?", "The ferry leaves at ten."
+
+
+def write_dataset(dataset):
+    path = Path(dataset["path"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    match dataset["format"]:
+        case "squad":
+            guide = json.loads((ROOT / "templates/example/island_guide.json").read_text("utf-8"))
+            for article in guide["data"][:3]:
+                article["title"] = "Ferries"
+            path.write_text(json.dumps(guide))
+        case "beir":
+            beir_folder({"d": ANSWER, "e": "Seals."}, {"q": QUERY}, {"q": {"d": 1}}, str(path))
+        case "samples":
+            row = {"query": QUERY, "answer": f"{ANSWER} [1]", "references": [ANSWER]}
+            write_jsonl(path, [row | {"passages": [{"id": "d", "text": ANSWER}]}])
+        case "ragas":
+            row = {"user_input": QUERY, "response": ANSWER, "retrieved_contexts": [ANSWER]}
+            write_jsonl(path, [row | {"ground_truths": [ANSWER]}])
+        case "scorecard":
+            row = {"query": QUERY, "generated_response": ANSWER, "retrieved_contexts": [ANSWER]}
+            path.write_text(json.dumps([row | {"ground_truth": ANSWER}]))
+        case other:
+            assert other == "faq", f"teach this test to write a dataset of format {other}"
+
+
+@pytest.mark.parametrize("block", [it for it in JOBS if it.page.name not in RUN_ELSEWHERE], ids=str)
+def test_a_job_runs(block, command, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for code in blocks("python"):
+        if code.page == block.page and code.file and "/" not in code.file:
+            Path(code.file).write_text(code.text)
+    # Every address becomes the simulated endpoint's, and every variable has a value.
+    Path("job.yml").write_text(re.sub(r"https?://[^\s\"',}]+", server.url, block.text))
+    for name in re.findall(r"\$\{oc\.env:(\w+)\}|api_key: ([A-Z_]+)", block.text):
+        monkeypatch.setenv("".join(name), server.url if "URL" in "".join(name) else "simulated")
+    with example_plugin(tmp_path / "site"):
+        for task in gather(block.value)["tasks"].values():
+            write_dataset(task["dataset"])
+        options = ["--run_config", "job.yml", "--output_dir", "out", "--baseline", "none"]
+        outcome = command("run_eval", *options)
+    sys.modules.pop("checks", None)
+    assert outcome.code in ((0, 1) if "gates:" in block.text else (0,)), outcome.stderr
+    results = list(Path("out").rglob("results.yml"))
+    assert results and all("complete: true" in it.read_text("utf-8") for it in results)

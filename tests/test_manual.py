@@ -1,0 +1,59 @@
+"""The manual's code, commands and links. test_job_schema.py checks its YAML; real/ runs its jobs."""
+
+import re
+import shlex
+
+import click
+import pytest
+from manual import PAGES, ROOT, RUN_ELSEWHERE, blocks
+
+from harness.cli import cli
+
+QUOTES = [
+    block
+    for language in ("python", "toml", "yaml")
+    for block in blocks(language)
+    if (block.file or "").startswith("examples/")
+]
+SNIPPETS = [it for it in blocks("python") if it not in QUOTES and it.page.name not in RUN_ELSEWHERE]
+
+
+def commands(block):
+    """The arguments of each `harness` command, also where a container runs it."""
+    for line in block.text.replace("\\\n", "").splitlines():
+        if found := re.search(r"(?:^|\s)harness +(\w[^|>&;]*)", line.partition("#")[0]):
+            yield shlex.split(found[1])
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings}
+
+
+@pytest.mark.parametrize("block", QUOTES, ids=str)
+def test_a_quoted_file_says_the_same(block):
+    assert block.text.partition("\n")[2] in (ROOT / block.file).read_text("utf-8")
+
+
+@pytest.mark.parametrize("block", SNIPPETS, ids=str)
+def test_a_python_snippet_runs(block):
+    exec(compile(block.text, str(block), "exec"), {"__name__": "snippet"})
+
+
+@pytest.mark.parametrize("block", [it for it in blocks("sh") if any(commands(it))], ids=str)
+def test_commands_and_their_options_exist(block):
+    for words in commands(block):
+        command = cli
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0).replace("-", "_")]
+        known = {name for it in command.params for name in it.opts + it.secondary_opts}
+        assert {it.partition("=")[0] for it in words if it.startswith("--")} <= known | {"--help"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
