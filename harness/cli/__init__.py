@@ -14,9 +14,11 @@ from harness.cli.compare import compare
 from harness.cli.generate_queries import generate_queries
 from harness.cli.init import init
 from harness.cli.ls import ls
+from harness.cli.milvus import milvus
 from harness.cli.open_rag_eval import export, import_config
 from harness.cli.report import plot, report
 from harness.cli.run_eval import run_eval
+from harness.cli.serve import serve
 from harness.errors import JobError
 from harness.redaction import scrub
 
@@ -41,7 +43,7 @@ class _Harness(click.Group):
     cls=_Harness,
     commands=[
         *(run_eval, compare, report, plot, calibrate),
-        *(generate_queries, import_config, export, init, ls, cache),
+        *(generate_queries, import_config, export, serve, milvus, init, ls, cache),
     ],
     context_settings={
         "help_option_names": ["-h", "--help"],

@@ -97,11 +97,11 @@ class Scorers:
 
     def _reads_scores(self, name: str, config: MetricConfig) -> bool:
         with self._file.at(*self._keys(name)):
-            return _takes_scales(registry.load_metric(config.type, self._file.find))
+            return _takes_scales(self._file.metric(config.type))
 
     def _build(self, config: MetricConfig, keys: tuple[str, ...]) -> tuple[Metric, dict[str, Any]]:
         """An entry point is a metric, or a function that makes one from the job's `params`."""
-        plugin = registry.load_metric(config.type, self._file.find)
+        plugin = self._file.metric(config.type)
         if isinstance(plugin, Metric):
             given = (*MODELS, *(it for it in ("compare", "service") if getattr(plugin, it)))
             return plugin, self._file.params(plugin.function, config.params, keys, given)

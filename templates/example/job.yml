@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=job.schema.json
 # Retrieves with a local embedder, answers by quoting a sentence, and scores both steps.
 # It needs no key and no server. The first run downloads the embedder (90 MB).
 tasks:

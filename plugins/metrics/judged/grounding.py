@@ -66,7 +66,8 @@ _CITATION_KEYS = dict.fromkeys(("f1", "precision", "recall"), SHARE)
 @judged("citation", needs=["answer", "contexts"], keys=_CITATION_KEYS)
 async def citations(sample: Sample, judge: Judge) -> Score:
     """Whether cited passages back the text that cites them, and how much of the text is backed."""
-    parts = cited_parts(sample.answer or "")
+    # Marks alone cannot show an uncited part before a cited one, so the server hands the parts over.
+    parts = sample.metadata.get("cited_parts") or cited_parts(sample.answer or "")
     citing: defaultdict[int, list[str]] = defaultdict(list)
     for text, numbers in parts:
         for number in numbers:
