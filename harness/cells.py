@@ -24,6 +24,8 @@ def as_list(cell: str, numbers: bool) -> list[Any]:
         rf"\[(?:{_STRING}|“[^”]*”)\]\s*\S", text
     ):
         raise ValueError(f"starts as a list, but is not a whole list of texts: {text:.40}")
+    if re.match(r"""\[\w+\(\w+=|\[\[['"]|array\(\[|\((['"]).*\1,.*\)\Z""", text, re.DOTALL):
+        raise ValueError(f"holds Python objects; save it as a list of texts: {text:.40}")
     return [cell]
 
 

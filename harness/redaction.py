@@ -5,7 +5,8 @@ from typing import Any
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"(api.?key|(?<!corpus)[_-]key|^key|token|secret|password|passwd|credentials?|authorization|auth|cookie)$",
+    r"(api.?key|(?<!corpus)[_-]key|^key|token|secret|password|passwd|credentials?|authorization|auth|cookie"
+    r"|signature|(^|[_-])(pass|pwd|dsn|sig))$",
     re.IGNORECASE,
 )
 _URL_USER = re.compile(r"(?<=://)[^/\s]*@")

@@ -107,7 +107,11 @@ class ChatModel:
             )
             return connection.traffic.keep("chat", connection.meter, {key: entry})
 
-        return replies(await connection.traffic.fetch({key: None}, ask, connection.meter), [key])[0]
+        (entry,) = replies(
+            await connection.traffic.fetch({key: None}, ask, connection.meter), [key]
+        )
+        self._warn_if_cut(messages, entry)
+        return entry
 
     async def _until_usable(
         self, messages: Messages, schema: Json | None, settings: Json, read: Callable[[str], Any]
@@ -163,18 +167,21 @@ class ChatModel:
             return {"model": self.endpoint.model_id, **shaped, **settings}
 
         prompt = "\n".join(message["content"] for message in messages + correction)
-        answer = await self._connection.call(
+        return await self._connection.call(
             Request(
                 body, dialects.read_completion, prompt, lambda: imitation.chat_reply(prompt, schema)
             )
         )
+
+    def _warn_if_cut(self, messages: Messages, entry: Entry) -> None:
+        prompt = "\n".join(message["content"] for message in messages)
         # Counted in words, since no tokenizer gives fewer tokens than words.
         if (
             estimated_tokens(prompt) > _LONG_PROMPT_TOKENS
-            and answer.amount.prompt_tokens < len(prompt.split()) * 0.9
+            and entry.prompt_tokens < len(prompt.split()) * 0.9
         ):
             note(
                 f"{self._connection.name} read fewer tokens than some prompts have words, so it may be "
-                "cutting them; raise the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH)"
+                "cutting them; raise the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH), "
+                "then run `harness cache clear`"
             )
-        return answer

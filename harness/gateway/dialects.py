@@ -56,6 +56,8 @@ def read_completion(reply: Json) -> Completion:
         content = "".join(part["text"] for part in content if part.get("type") == "text")
     if not isinstance(content, str | None):
         raise TypeError("the content is not text")
+    if reason in ("error", "abort"):
+        raise ValueError(f"it broke off, with the finish_reason '{reason}'")
     if reason in ("length", "max_tokens", "model_length", "model_context_window_exceeded"):
         return Completion(content or "", "cut")
     return Completion(

@@ -25,8 +25,9 @@ class Parameters:
     def applied(self, body: dict[str, Any]) -> dict[str, Any]:
         return {now: value for name, value in body.items() if (now := self._current(name))}
 
-    def learn(self, sent: dict[str, Any], complaint: str) -> str | None:
+    def learn(self, sent: dict[str, Any], complaint: str, text: str = "") -> str | None:
         """Drop or rename the parameter that the complaint names first, and say what was done."""
+        complaint = _without_quotes(complaint, text)
         named = [
             (found.start(), name)
             for name in sent.keys() - self._required
@@ -42,3 +43,14 @@ class Parameters:
     def _current(self, name: str) -> str | None:
         new_name = self._changes.get(name, name)
         return new_name if new_name in (name, None) else self._current(new_name)
+
+
+def _without_quotes(complaint: str, text: str) -> str:
+    """An error may quote the user's text, in which "temperature" is only a word."""
+    own = " ".join(re.findall(r"\w+", text)).lower()
+    words = list(re.finditer(r"\w+", complaint))
+    for first, middle, last in zip(words, words[1:], words[2:], strict=False):
+        if f"{first[0]} {middle[0]} {last[0]}".lower() in own:
+            blank = " " * (last.end() - first.start())
+            complaint = complaint[: first.start()] + blank + complaint[last.end() :]
+    return complaint

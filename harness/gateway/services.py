@@ -244,6 +244,8 @@ class Services:
 def _decoded(media_type: str, content: bytes) -> Any:
     text = content.decode("utf-8-sig", errors="replace")
     if media_type == "text/event-stream":
+        if not text.endswith(("\n", "\r", "[DONE]")):
+            return Fault("retry", "the stream broke off in the middle of an event")
         events = read_events(text)
         failure = next(
             (it for it in events if it["event"] == "error" or _error_in(it["data"])), None
@@ -254,6 +256,8 @@ def _decoded(media_type: str, content: bytes) -> Any:
     try:
         reply = from_json(text)
     except ValueError:
+        if media_type == "text/plain":
+            return text
         return Fault("retry", f"the reply is not JSON: {_quoted(text)}")
     return Fault("retry", f"the reply is an error: {_quoted(text)}") if _error_in(reply) else reply
 

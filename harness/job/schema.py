@@ -33,6 +33,12 @@ def _web_address(url: str) -> str:
     return url
 
 
+def _label(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError("needs quotes, since YAML reads 1.10 as the number 1.1")
+    return value
+
+
 def _folder_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w .+@=-]{0,99}", name) or name.lower() in _OUTPUT_FILES:
         raise ValueError("a task's name becomes a folder: use letters, digits, '_', '-' and '.'")
@@ -80,6 +86,14 @@ class Endpoint(Section):
     quantized: bool = False
     backend: Literal["onnx", "torch"] = "onnx"
     trust_remote_code: bool = False
+
+    @model_validator(mode="after")
+    def _leaves_room_to_grow(self) -> Self:
+        if self.extra_body.keys() & {"max_tokens", "max_completion_tokens"}:
+            raise ValueError(
+                "set max_tokens beside extra_body, so that a cut reply can get more room"
+            )
+        return self
 
 
 class Model(Section):
@@ -220,7 +234,7 @@ class Pipeline(Section):
 class Target(Section):
     type: str | None = None
     api_endpoint: Endpoint | None = None
-    version: str | None = None
+    version: Annotated[str, BeforeValidator(_label)] | None = None
 
 
 class Budget(Section):

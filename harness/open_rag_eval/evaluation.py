@@ -150,7 +150,7 @@ class _Task:
             return
         given = options.section("hallucination_metric")
         backends = {"hhem": "hhem", "vectara_api": "vectara"}
-        params: Json = {"backend": "hhem", "trust_remote_code": True}
+        params: Json = {"backend": "hhem"}
         if "backend_type" in given and given.choice("backend_type", backends) == "vectara":
             params = {"backend": "vectara", **_key(given.key_variable("VECTARA_API_KEY"))}
             params |= given.renamed(url="base_url")
@@ -165,7 +165,7 @@ class _Task:
             if params["backend"] == "hhem":
                 given.remark(
                     "backend_type",
-                    "HHEM needs the torch extra and runs code from its repository; `backend: nli` runs none",
+                    "HHEM needs the torch extra",
                 )
         elif params != self.metrics["factual_consistency"]["params"]:
             options.drop("hallucination_metric", "the first evaluator's serves both")

@@ -34,7 +34,9 @@ class EveryMetric:
         for name, kind in _built_in(file).items() if asking else ():
             if name in written:
                 continue
-            if name == kind and (required := _required_params(kind)):
+            if name == "summary_coherence":
+                self._left_out["is for summaries, not questions"].append(name)
+            elif name == kind and (required := _required_params(kind)):
                 self._left_out[f"needs params ({', '.join(required)})"].append(name)
             else:
                 self.candidates.append(scorers.declared(name, MetricConfig(type=kind)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.cells import escaped
+from harness.console import note
 from harness.errors import JobError
 from harness.hashing import digest
 from harness.output import write_files
@@ -28,9 +29,9 @@ def check_output(settings: Settings) -> None:
         )
     if source.resolve() in (output.resolve(), (output / "corpus.jsonl").resolve()):
         raise JobError(f"{output}: is the source, which would be overwritten")
-    queries = output / "queries.jsonl"
+    queries = output if output.suffix else output / "queries.jsonl"
     if queries.is_file() and MODEL_LABELLED.encode() not in queries.read_bytes():
-        raise JobError(f"{output}: holds a dataset that was not generated; choose another folder")
+        raise JobError(f"{output}: holds a dataset that was not generated; choose another name")
 
 
 def write_questions(
@@ -45,6 +46,13 @@ def write_questions(
         cells = [[escaped("" if it is None else str(it)) for it in row.values()] for row in rows]
         # The mark makes Excel read it as UTF-8.
         texts = {output.name: "\ufeff" + _delimited([list(rows[0]), *cells], ",")}
+    for name in [it for it in texts if it != f"{output.name}/corpus.jsonl"]:
+        old = output.parent / name
+        if old.is_file() and old.read_bytes() != texts[name].encode():  # it may hold corrections
+            kept = old.replace(
+                old.with_name(f"{old.name}.{digest(old.read_bytes()).hex()[:6]}.bak")
+            )
+            note(f"the earlier {old} is kept as {kept.name}")
     write_files(output.parent, {name: [text] for name, text in texts.items()})
 
 

@@ -1,7 +1,9 @@
 """The generation stage."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from harness.console import note
 from harness.errors import JobError, describe
@@ -48,18 +50,39 @@ class Generation:
 
     def review(self, samples: Iterable[Sample]) -> None:
         """Zeros that come from a mistake in the job must not pass for the system's."""
-        found, labelled, returned = set[str](), set[str](), False
+        found, labelled, kinds = set[str](), set[str](), Counter[str]()
         for sample in samples if self.generator.retrieves else ():
-            if sample.passages is not None:
-                returned = True
-                found.update(sample.ranking)
-                labelled.update(sample.qrels)
-        if returned and not found:
-            note("the system returned no passage for any query; check where the job looks for them")
-        elif labelled and not labelled & found:
+            kinds[
+                "failed" if sample.error else "absent" if sample.passages is None else "given"
+            ] += 1
+            kinds["with text"] += bool(sample.context)
+            found.update(sample.ranking)
+            labelled.update(sample.qrels if sample.passages is not None else ())
+        by_name = {PurePosixPath(it).name: it for it in found - labelled}
+        missed = sorted(it for it in labelled - found if PurePosixPath(it).name in by_name)
+        if kinds["failed"]:
+            note(
+                "a rerun replays the answers that the system did give; if you change the system "
+                "first, change target.version too"
+            )
+        if not found and kinds["given"] + kinds["absent"]:
+            note("the system returned no passage for any query; `response` says where to look")
+        elif kinds["absent"]:
+            note(
+                f"{kinds['absent']:,} replies have no list of passages, so their retrieval is not "
+                "scored. If that means none were found, set response.passages to 'NAME || `[]`'"
+            )
+        if found and not kinds["with text"]:
+            note("the system's passages have no text; if they should, `response.text` says where")
+        if found and labelled and not labelled & found:
             note(
                 f"no passage has the id of a labelled document: the system gives ids such as "
                 f"'{min(found)}', and the labels '{min(labelled)}'. Scores that use qrels are 0"
+            )
+        elif missed:
+            note(
+                f"the labels have '{missed[0]}', and the system gives "
+                f"'{by_name[PurePosixPath(missed[0]).name]}'; ids must match whole, folders included"
             )
 
     def _take(self, sample: Sample, response: Response) -> None:
@@ -70,6 +93,9 @@ class Generation:
                 for passage in response.passages
                 if not (self.ignore_identical_ids and passage.doc_id == sample.id)
             ]
+            # A passage without text keeps its place, so that [2] stays the second.
+            for passage in sample.passages if sample.context else ():
+                passage.text = passage.text or ""
             if self.context_k:
                 keep_context(sample, self.context_k)
 

@@ -59,11 +59,14 @@ def one_row_each(setup: DatasetSetup, columns: Columns) -> Dataset:
     """A table with a sample in each row. Its contexts are its corpus."""
     documents: list[Document] = []
     rows = list(setup.tables.read(setup.path, {**columns, **LABELS}))
-    # A blank cell is an empty answer, or nothing found. A blank column is one not yet filled in.
+    # A blank or null cell is an empty answer, or nothing found.
+    # A blank column is one not yet filled in.
     for field, nothing in (("answer", ""), ("contexts", [])):
         filled = any(row.cells.get(field, "") != "" for row in rows)
         for row in rows:
-            if row.cells.get(field) == "":
+            if row.cells.get(field, "") == "" and not (
+                nothing == [] and row.cells.get("context_ids")
+            ):
                 row.cells[field] = nothing if filled else None
     samples = [_sample(row, documents) for row in rows]
 

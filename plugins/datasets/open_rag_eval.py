@@ -55,8 +55,9 @@ def _run_number(row: Row) -> int:
 
 def _sample(rows: list[Row], run: int) -> Sample:
     # Whichever row holds them, so that sorting the file loses nothing.
-    cells = {field: _agreed(rows, field) for field in ("query", "references", "answer")}
-    row = replace(rows[0], cells=rows[0].cells | cells)
+    cells = {field: _agreed(rows, field) for field in ("query", "references", "answer", *LABELS)}
+    metadata = {name: value for row in reversed(rows) for name, value in row.metadata.items()}
+    row = replace(rows[0], cells=rows[0].cells | cells, metadata=metadata)
     sample = labelled(row)
     sample.run, answer = run, row.text("answer")
     if answer == _FAILED:
@@ -77,7 +78,7 @@ def _agreed(rows: list[Row], field: str) -> Any:
         if row.cells[field] != filled[0].cells[field]:
             raise JobError(
                 f"{filled[0].place} and {row.place} are one run of one query, but differ in "
-                f"{_COLUMNS[field][0]}; each query needs its own query_id, each repeat its query_run"
+                f"{(*_COLUMNS[field], field)[0]}; each query needs its own query_id, each repeat its query_run"
             )
     return (filled or rows)[0].cells.get(field)
 

@@ -24,14 +24,17 @@ _FRAMING = regex.compile(
     regex.I,
 )
 _REFUSAL = regex.compile(
-    rf"{_SOURCE}\s+(?:do|does|did)(?: not|n['’]t)\s+(?:\w+ly\s+)?"
+    rf"(?:^|[,;:]\s|\b(?:and|but|as|since|because|that|unfortunately)\s){_SOURCE}"
+    r"\s+(?:do|does|did)(?: not|n['’]t)\s+(?:\w+ly\s+)?"
     r"(?:say|state|mention|provide|contain|specify|include|give|answer)\b"
     r"|(?:^|\bI(?:['’]m| am)? )(?:unable to|cannot|can['’]t|do not|don['’]t) "
     r"(?:answer|know|have (?:\w+ ){0,2}(?:information|answer))\b"
     r"|^(?:I(?:['’]m| am) )?sorry\W*$",
     regex.I,
 )
-_CLAUSE_END = regex.compile(r";\s+|,?\s(?:but|although|though|however,?)\s", regex.I)
+_CLAUSE_END = regex.compile(
+    r";\s+|,?\s(?:but|although|though|however,?)\s|,\s(?:and|so|therefore)\s", regex.I
+)
 _NO_STATEMENT = (":", "：", "?", "？")  # a lead-in, or a question
 _UNIT = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]{{1,30}}")
 _LONGEST_CLAIM = 100  # words

@@ -83,8 +83,7 @@ def umbrela(
             "mrr": 1 / (relevant.index(True) + 1) if any(relevant) else 0,
         }
         for k in k_values:
-            # Retrieving nothing is the worst result at every cutoff, not an unknown one.
-            if 0 < len(passages) < k:
+            if k > max(len(passages), 1):
                 note(f"umbrela: a sample with fewer than {k} passages in its context has no *_{k}")
                 continue
             values[f"precision_{k}"] = sum(relevant[:k]) / k

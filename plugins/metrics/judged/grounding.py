@@ -77,7 +77,7 @@ async def citations(sample: Sample, judge: Judge) -> Score:
     async def check(number: int) -> dict[str, Verdict]:
         texts = list(dict.fromkeys(citing[number]))
         if not passages.get(number, "").strip():
-            problem = "is empty" if number in passages else "does not exist"
+            problem = "is empty" if number in passages else "is not in the context"
             return dict.fromkeys(texts, Verdict(reason=f"[{number}] {problem}", verdict="none"))
         verdicts = await judge.rate_each(
             "citation",

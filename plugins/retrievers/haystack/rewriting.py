@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
-from harness import Embedder, JobError, Reranker
+from harness import Embedder, JobError, Reranker, note
 from harness.plugins._files import read_text
 from harness.plugins.retrievers.haystack.environment import Secrets
 
 Json = dict[str, Any]
 OWN_COMPONENTS = "harness.plugins.retrievers.haystack.components."
+_NOT_WRITTEN = {"extra_body", "extra_headers", "max_length", "batch_size"}
 _URL_PARAMETERS = {"OpenAI": "api_base_url", "Nvidia": "api_url"}
 
 
@@ -94,6 +95,10 @@ class PipelineFile:
             raise JobError(
                 f"{self.path}: the job's {role} cannot be written into '{name}', a {kind}. "
                 "Leave the model out of the job to run the component as the file has it"
+            )
+        if ignored := sorted(endpoint.model_fields_set & _NOT_WRITTEN):
+            note(
+                f"{self.path}: '{name}' does not take the job's {', '.join(ignored)}; set that in the file"
             )
         url = (
             repr(address)
