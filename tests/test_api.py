@@ -125,7 +125,8 @@ def test_it_works_inside_a_running_loop(server):
         ]
         assert loops == [asyncio.get_running_loop()] * 3
         assert evaluate(asked(2), "graded", **judges(server)).figure("graded").scored == 2
-        assert run_eval(job(samples_file(ROWS), [length]), "out").figure("length").scored == 3
+        searching = job(fruit(), ["retriever_recall_1"], retriever={"type": "bm25"})
+        assert run_eval(searching, "out").figure("retriever_recall_1").value == 1
         with pytest.raises(JobError):
             evaluate(ROWS, "nothing")
 

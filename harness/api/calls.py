@@ -13,13 +13,13 @@ from typing import Any, TypedDict, Unpack
 
 from harness.api.results import Results
 from harness.api.samples import Samples, read_samples
-from harness.api.threads import outside_any_loop
 from harness.console import collected_notes, progress_after
 from harness.errors import JobError, suggestion
 from harness.evaluation import Evaluation, launch_all
 from harness.gateway.traffic import Traffic
 from harness.job.file import JobFile
 from harness.job.memory import JobInMemory
+from harness.loops import run_to_end
 from harness.metrics import Metric
 from harness.planning.gates import Baseline
 from harness.planning.retriever import Resources
@@ -73,7 +73,7 @@ def run_eval(
         return Results(summary, {folder.name: read_run(folder) for folder in folders})
 
     try:
-        return outside_any_loop(run)
+        return run()
     except JobError as error:
         raise _safe(error) from None
 
@@ -91,7 +91,7 @@ def evaluate(samples: Samples, metrics: Metrics, **settings: Unpack[Settings]) -
     """
     __tracebackhide__ = True
     try:
-        return outside_any_loop(lambda: asyncio.run(evaluate_async(samples, metrics, **settings)))
+        return run_to_end(evaluate_async(samples, metrics, **settings))
     except JobError as error:
         raise _safe(error) from None
 

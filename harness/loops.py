@@ -1,0 +1,42 @@
+"""Runs a coroutine from plain code, even where an event loop is running, as in a notebook."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, in a thread of its own if need be. The caller's loop is not patched."""
+    if not _loop_is_running():
+        return asyncio.run(work)
+    cancel: Future[Callable[[], object]] = Future()
+
+    async def cancellable() -> T:
+        task = asyncio.create_task(work)
+        cancel.set_result(partial(task.get_loop().call_soon_threadsafe, task.cancel))
+        return await task
+
+    with ThreadPoolExecutor(1, "harness") as thread:
+        outcome = thread.submit(contextvars.copy_context().run, lambda: asyncio.run(cancellable()))
+        try:
+            wait([outcome])
+        except BaseException:
+            # Only the main thread hears an interrupt. The other would go on paying for calls.
+            with suppress(RuntimeError):  # its loop has just closed
+                cancel.result()()
+            raise
+        return outcome.result()
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
