@@ -36,13 +36,14 @@ class _AsWritten(GenerateJsonSchema):
                 return {
                     models._EmptyIfNull.func: {"anyOf": [plain, _NULL]},
                     models._ListIfOne.func: {"anyOf": [plain, plain.get("items")]},
-                }[schema["function"]["function"]]
+                }.get(schema["function"]["function"], plain)
         return plain
 
 
 def schema() -> Json:
     root = models.Job.model_json_schema(schema_generator=_AsWritten)
     sections = root.pop("$defs")
+    sections["Task"]["required"].remove("dataset")  # a job for `serve` or `evaluate` has none
     _allow_short_metrics(sections)
     for section, key, kind in (
         ("DatasetConfig", "format", "datasets"),

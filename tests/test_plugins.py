@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import yaml
 from example_plugin import EXAMPLE, example_plugin
+from manual import blocks
 from support import job, judges, questions, says
 from third_party import Grade
 
-from harness import CallError
+from harness import CallError, registry
 from harness.testing import ScriptedJudge
 
 CHECKS = """
@@ -67,6 +68,21 @@ def test_the_example_package_runs_and_is_recorded(example, run, server):
 def test_the_example_packages_own_tests_pass(example):
     names = runpy.run_path(EXAMPLE / "tests/test_faq_metrics.py")
     assert len([test() for name, test in names.items() if name.startswith("test_")]) == 2
+
+
+def test_the_manuals_generator_finds_its_own_passages(example, run, server):
+    [snippet] = [it for it in blocks("python") if it.file == "desk.py"]
+    Path("site/desk.py").write_text(snippet.text)
+    Path("site/harness_faq.dist-info/entry_points.txt").write_text(
+        "[harness.generators]\ndesk = desk:Desk"
+    )
+    registry.installed.cache_clear()
+    server.script = lambda call: {"answer": "yes", "hits": [{"id": "a", "text": "Yes."}]}
+    desk = {"generator": {"type": "desk", "params": {"url": server.url}}}
+    written = job(questions(1), ["exact_match", "overlap_mrr"], pipeline=desk)
+    run(written, "--dry_run")
+    assert [run(written).value(it) for it in ("exact_match", "overlap_mrr")] == [1, 1]
+    assert [call.body for call in server.calls] == [{"question": "question 0"}] * 2  # volatile
 
 
 @pytest.mark.parametrize("reference", ["checks:letters", "checks.py:letters"])
