@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from harness import provenance
 from harness.console import announce
@@ -21,19 +22,29 @@ from harness.results import task_record, task_results
 from harness.sheet import Json, Row, Sheet
 from harness.stored import FORMAT_VERSION, Run
 
+if TYPE_CHECKING:
+    from harness.cluster.driver import Cluster
+
 
 class Evaluation:
     """Making one checks everything that can be checked without a call."""
 
     def __init__(
-        self, file: JobFile, traffic: Traffic, run_id: str, resources: Resources, variant: str = ""
+        self,
+        file: JobFile,
+        traffic: Traffic,
+        run_id: str,
+        resources: Resources,
+        variant: str = "",
+        cluster: "Cluster | None" = None,
     ) -> None:
         started = time.monotonic()
         self.file, self.traffic, self.variant = file, traffic, variant
         self._job_record = file.record()
         self._gateway = Gateway(file.job, traffic, file.find)
+        workers = cluster.workers(variant, file, self._gateway) if cluster else None
         self.plans = [
-            plan_task(file, it, self._gateway, run_id, resources) for it in file.job.tasks
+            plan_task(file, it, self._gateway, run_id, resources, workers) for it in file.job.tasks
         ]
         for plan in self.plans:
             check_gates(file, plan)

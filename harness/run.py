@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness import provenance
 from harness.console import collected_notes, note
@@ -23,6 +25,9 @@ from harness.records import Sample
 from harness.sheet import Json
 from harness.stored import FORMAT_VERSION, Run
 
+if TYPE_CHECKING:
+    from harness.cluster.driver import Cluster
+
 _SPENT = ("calls", "prompt_tokens", "completion_tokens", "estimated_cost_usd")
 
 
@@ -34,6 +39,7 @@ def run_job(
     baseline: Baseline | None = None,
     use_cache: bool = True,
     dry_run: bool = False,
+    scheduler: str | None = None,
 ) -> Json:
     """Returns what `results.yml` or `matrix.yml` holds; a dry run returns its estimate."""
     with Resources() as resources, collected_notes() as notes:
@@ -48,15 +54,16 @@ def run_job(
         # The budget and the limits may be changed in order to finish a run, so they do not name it.
         run_name = digest(path.resolve(), output and output.resolve())
         run_id = cache.unfinished_run(run_name)
+        cluster = _cluster(scheduler, run_id, overrides) if scheduler and not dry_run else None
         evaluations, shared = [], Traffic(cache, file.job.budget, dry_run)
         for variant, own in files.items():
             # Each variant counts its own usage, and stops by itself.
             traffic = Traffic(cache, file.job.budget, dry_run)
             traffic.purse, traffic.capacities = shared.purse, shared.capacities
-            evaluations.append(Evaluation(own, traffic, run_id, resources, variant))
+            evaluations.append(Evaluation(own, traffic, run_id, resources, variant, cluster))
             evaluations[-1].set_baseline(baseline or (Baseline() if dry_run else None))
 
-        asyncio.run(launch_all(evaluations))
+        asyncio.run(_launch(evaluations, cluster))
 
         if dry_run or output is None:
             return _estimate(evaluations, file.job.budget, notes)
@@ -79,6 +86,19 @@ def open_cache(use_cache: bool, dry_run: bool = False) -> Cache:
         return Cache(cache_path())
     # Even then a call is made only once in a run, so there is a cache that ends with it.
     return Cache(None, behind=Cache(cache_path()) if use_cache and cache_path().exists() else None)
+
+
+def _cluster(address: str, run_id: str, overrides: Sequence[str]) -> "Cluster":
+    if not find_spec("distributed"):
+        raise JobError("--scheduler needs the dask extra: pip install 'rag-harness[dask]'")
+    from harness.cluster.driver import Cluster
+
+    return Cluster(address, run_id, overrides)
+
+
+async def _launch(evaluations: Sequence[Evaluation], cluster: "Cluster | None") -> None:
+    async with cluster.connected() if cluster else nullcontext():
+        await launch_all(evaluations)
 
 
 def _summary(runs: Sequence[Run[Sample]], output: Path) -> Json:

@@ -1,5 +1,4 @@
 from harness.planning.plan import Launcher, Plan
-from harness.stages.scoring import score
 
 
 class RagEvalLauncher(Launcher):
@@ -12,7 +11,7 @@ class RagEvalLauncher(Launcher):
             await plan.retrieval.run(plan.samples)
         if plan.generation:
             plan.samples = plan.generation.runs(plan.samples)
-            await score(plan.samples, plan.scorers, plan.generation.answer, "answering and scoring")
+            await plan.score("answering and scoring")
             plan.generation.review(plan.samples)
         else:
-            await score(plan.samples, plan.scorers)
+            await plan.score("scoring")

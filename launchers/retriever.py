@@ -1,5 +1,4 @@
 from harness.planning.plan import Launcher, Plan
-from harness.stages.scoring import score
 
 
 class RetrieverEvalLauncher(Launcher):
@@ -10,7 +9,7 @@ class RetrieverEvalLauncher(Launcher):
             await plan.retrieval.run(plan.samples)
         if plan.generation:  # a connector, for its passages
             plan.samples = plan.generation.runs(plan.samples)
-            await score(plan.samples, plan.scorers, plan.generation.answer, "searching and scoring")
+            await plan.score("searching and scoring")
             plan.generation.review(plan.samples)
         else:
-            await score(plan.samples, plan.scorers)
+            await plan.score("scoring")

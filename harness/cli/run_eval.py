@@ -28,6 +28,11 @@ import click
 )
 @click.option("--dry_run", is_flag=True, help="Check the job and estimate its cost. Sends nothing.")
 @click.option("--no_cache", is_flag=True, help="Neither read nor write the cache of model calls.")
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Embed, generate and score on the workers of this Dask cluster.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def run_eval(
     run_config: Path,
@@ -37,6 +42,7 @@ def run_eval(
     force_baseline: bool,
     dry_run: bool,
     no_cache: bool,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Run a job and score it.
@@ -59,6 +65,7 @@ def run_eval(
             baseline=against,
             use_cache=not no_cache,
             dry_run=dry_run,
+            scheduler=scheduler,
         )
     if as_json:
         click.echo(json.dumps(results, indent=2, ensure_ascii=False))

@@ -138,7 +138,7 @@ class Caller(ABC, Generic[R]):
         """Wait until the server's quota and the budget allow one exchange."""
         await self.traffic.sleep(self._capacity.closed_until - time.monotonic())
         try:
-            async with self.traffic.purse.promise(expected, self.meter.price):
+            async with self.traffic.turn(self.meter, expected, self._ceiling.limit):
                 self.traffic.raise_if_stopped()
                 yield
         except OverBudgetError as error:

@@ -2,7 +2,7 @@
 
 import base64
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +26,8 @@ class Embedder(ABC):
     """`endpoint` and `address` describe the model; a local one has no address."""
 
     address: Address | None = None
+    # On a cluster: takes the fingerprint, the texts and the role, and has a worker embed them.
+    elsewhere: Callable[[str, Sequence[str], Role], Awaitable[NDArray[np.float32]]] | None = None
 
     def __init__(self, endpoint: Endpoint, traffic: Traffic, meter: Meter) -> None:
         self.endpoint, self._traffic, self._meter = endpoint, traffic, meter
@@ -34,6 +36,8 @@ class Embedder(ABC):
         """One row for each text. Raises `CallError` if any text fails for good."""
         if not texts:
             return np.empty((0, 0), np.float32)
+        if self.elsewhere:
+            return await self.elsewhere(self.fingerprint(role), texts, role)
         prefix = self._prefix(role)
         # Servers refuse an empty string.
         inputs = [self._shortened(prefix + text) or " " for text in texts]

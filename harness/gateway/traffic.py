@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from harness.errors import CallError, JobError, StoppedError
 from harness.gateway.budget import Purse
 from harness.gateway.cache import Cache, Entry, KeySet
 from harness.gateway.limits import Capacity
-from harness.gateway.usage import Meter
+from harness.gateway.usage import Amount, Meter
 from harness.job.schema import Budget
 
 T = TypeVar("T")
@@ -60,6 +60,12 @@ class Traffic:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), seconds)
         self.raise_if_stopped()
+
+    def turn(
+        self, meter: Meter, expected: Amount, ceiling: float
+    ) -> AbstractAsyncContextManager[None]:
+        """Held for one exchange with a server. In one process, the caller keeps to its `ceiling`."""
+        return self.purse.promise(expected, meter.price)
 
     async def fetch(
         self,

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from harness.gateway.embedder import Embedder
 from harness.job.schema import Task
 from harness.stages.generation import Generation
 from harness.stages.retrieval import Retrieval
-from harness.stages.scoring import Scorer
+from harness.stages.scoring import Scorer, score
 from harness.stages.store import SampleStore
 
 
@@ -22,6 +23,7 @@ class Plan:
     context_k: int | None
     retrieval: Retrieval | None = None
     generation: Generation | None = None
+    workers: "Workers | None" = None
     pipelines: dict[str, str] = field(default_factory=dict)  # file name to text
     unmetered: list[str] = field(default_factory=list)
 
@@ -29,6 +31,25 @@ class Plan:
     def retrieves(self) -> bool:
         """Whether the passages come from the system under test, rather than from the dataset."""
         return bool(self.retrieval or (self.generation and self.generation.generator.retrieves))
+
+    async def score(self, label: str) -> None:
+        """Generate, if the task does, and score."""
+        if self.workers:
+            await self.workers.score(self, label)
+        else:
+            answer = self.generation.answer if self.generation else None
+            await score(self.samples, self.scorers, answer, label)
+
+
+class Workers(ABC):
+    """Other processes, which take work off this one."""
+
+    @abstractmethod
+    def take_over(self, task: str, embedder: Embedder) -> None:
+        """From now on, they do the work of the task's embedder for the index."""
+
+    @abstractmethod
+    async def score(self, plan: Plan, label: str) -> None: ...
 
 
 class Launcher(ABC):

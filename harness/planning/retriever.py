@@ -151,4 +151,6 @@ def _embedders(
 
     for_index = embedder("indexing", "index_embedding_model", "query_embedding_model")
     for_queries = embedder("search", "query_embedding_model", "index_embedding_model")
+    if for_index and plan.workers:
+        plan.workers.take_over(plan.name, for_index)
     return (for_index, for_queries) if for_index and for_queries else None

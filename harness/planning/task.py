@@ -9,7 +9,7 @@ from harness.planning.dataset import read_dataset
 from harness.planning.every_metric import EveryMetric
 from harness.planning.generator import plan_generation
 from harness.planning.needs import Supply, check_needs
-from harness.planning.plan import Plan
+from harness.planning.plan import Plan, Workers
 from harness.planning.retriever import Resources, plan_retrieval
 from harness.planning.scorers import Scorers
 from harness.records import Sample
@@ -18,7 +18,14 @@ from harness.stages.samples import labels_hash
 from harness.stages.store import SampleStore
 
 
-def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: Resources) -> Plan:
+def plan_task(
+    file: JobFile,
+    name: str,
+    gateway: Gateway,
+    run_id: str,
+    cleanup: Resources,
+    workers: Workers | None = None,
+) -> Plan:
     job, task = file.job, file.job.tasks[name]
     scorers = Scorers(file, name, gateway)
     named, every = scorers.named(), EveryMetric(file, name, scorers)
@@ -37,6 +44,7 @@ def plan_task(file: JobFile, name: str, gateway: Gateway, run_id: str, cleanup: 
         queries_hash=labels_hash(samples),
         scorers=named + every.candidates,
         context_k=job.pipeline.context_k,
+        workers=workers,
     )
     # A connector finds its own passages, so it also serves a task that scores no answers.
     may_retrieve = job.pipeline.generator and not job.pipeline.retriever

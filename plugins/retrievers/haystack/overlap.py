@@ -43,7 +43,7 @@ class Probe:
         )
         hits = [[hit["entity"][id] for hit in each] for each in found]
         wanted = {name for each in hits for name in each}
-        best, of_hit = np.empty((len(queries), 0)), {}
+        best, of_hit = np.empty((len(queries), 0)), dict[str, Vectors]()
         for page in _pages(store, [id, field]):
             vectors = np.array([row[field] for row in page], np.float64)
             scores = _nearness(queries, vectors, store.search_params["metric_type"])

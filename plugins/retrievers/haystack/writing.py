@@ -24,7 +24,7 @@ async def steps(passages: Iterable[Passage], embedder: Embedder | None) -> Async
             yield step, None
         return
     # Enough to keep an endpoint full for two rounds of calls.
-    calls = 2 * embedder.endpoint.max_workers if embedder.address else 0
+    calls = 2 * embedder.endpoint.max_workers if embedder.address or embedder.elsewhere else 0
     ahead = max(math.ceil(calls / _BATCHES_IN_A_STEP), _LEAST_AHEAD)
     size = _BATCHES_IN_A_STEP * embedder.endpoint.batch_size
 

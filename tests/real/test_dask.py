@@ -1,0 +1,93 @@
+"""Real Dask worker processes, which share no folder and no key with the driver."""
+
+import time
+from pathlib import Path
+
+import pytest
+from dask_cluster import DaskCluster
+from support import beir_folder, job, judges, model, questions, refuses
+
+KEYS = {"Bearer key-of-worker-1", "Bearer key-of-worker-2"}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with DaskCluster() as started:
+        for number in (1, 2):
+            started.add_worker(TEST_KEY=f"key-of-worker-{number}", TEST_MODEL="another")
+        yield started
+
+
+@pytest.fixture
+def on_cluster(cluster, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "key-of-the-driver")
+    return f"--scheduler={cluster.address}"
+
+
+def answering(server, count, metrics=("token_f1",), **top):
+    target = model(server, api_key="TEST_KEY", max_workers=3)
+    return job(questions(count), [*metrics], target=target, task=judges(server), **top)
+
+
+def outcomes(outcome):
+    return [(it["id"], it["answer"], it["passages"], it["scores"]) for it in outcome.samples()]
+
+
+def test_workers_give_the_same_scores_within_one_ceiling_and_one_cache(run, server, on_cluster):
+    Path("prompt.jinja").write_text("Only the driver has this: {{ query }}")
+    pipeline = {"params": {"prompt_template_path": "prompt.jinja"}, "repeat": 2}
+    asked = answering(server, 110, ["token_f1", "consistency"], pipeline=pipeline)
+    server.script = lambda call: time.sleep(0.02)
+    spread = run(asked, on_cluster)
+    found, usage = outcomes(spread), spread.results["usage"]["total"]
+    assert {call.headers["authorization"] for call in server.calls} == KEYS
+    assert (len(server.calls), server.most_in_flight) == (220, 3)
+    run(asked)
+    run(asked, on_cluster)
+    assert len(server.calls) == 220
+    alone = run(asked, "--no_cache")
+    assert (outcomes(alone), alone.results["usage"]["total"]) == (found, usage)
+
+
+def test_the_budget_holds_for_all_workers(run, server, on_cluster):
+    outcome = run(answering(server, 200, budget={"calls": 30}), on_cluster, code=3)
+    assert len(server.calls) == outcome.score("token_f1")["scored"] == 30
+    assert "the budget ran out" in outcome.stderr
+
+
+def test_workers_embed_the_corpus_for_a_milvus_server(run, server, on_cluster, milvus_port):
+    corpus = {f"d{n}": f"tree{n} apples" for n in range(60)}
+    dataset = beir_folder(corpus, {"q": "tree7"}, {"q": {"d7": 1}})
+    retriever = {
+        "index_embedding_model": model(server, batch_size=2, api_key="${oc.env:TEST_KEY}"),
+        "params": {"milvus_uri": f"http://127.0.0.1:{milvus_port}"},
+    }
+    outcome = run(job(dataset, ["retriever_recip_rank"], retriever=retriever), on_cluster)
+    assert outcome.value("retriever_recip_rank") == 1
+    assert {call.headers["authorization"] for call in server.calls[:-1]} <= KEYS
+    assert outcome.results["usage"]["stages"][0]["calls"] == len(server.calls) - 1 == 30
+
+
+def test_a_killed_worker_loses_no_score_and_no_answered_call(run, server, cluster, on_cluster):
+    doomed, seen = cluster.add_worker(TEST_KEY="key-of-the-doomed"), []
+
+    def kills_halfway(call):
+        if "doomed" in call.headers.get("authorization", ""):
+            seen.append(call)
+            if len(seen) == 50:
+                doomed.kill()
+
+    server.script = kills_halfway
+    asked = answering(server, 400)
+    found = outcomes(run(asked, on_cluster))
+    assert doomed.poll() is not None
+    assert 400 < len(server.calls) <= 406  # those in flight, and those being reported
+    assert outcomes(run(asked, "--no_cache")) == found
+
+
+def test_what_is_wrong_on_a_worker_is_explained(refused, server, on_cluster, monkeypatch):
+    server.script = lambda call: refuses(401, "bad key")
+    assert "bad key" in refused(answering(server, 2), on_cluster)
+    monkeypatch.setenv("TEST_MODEL", "sim")
+    other = answering(server, 2) | {"target": model(server, "${oc.env:TEST_MODEL}")}
+    assert "the job reads differently" in refused(other, on_cluster)
