@@ -45,16 +45,21 @@ def task_record(plan: Plan) -> Json:
     """What the scores rest on, so that two runs can be told apart without their plugins."""
     corpus = plan.retrieval and plan.retrieval.corpus
     tallies = {scorer.name: _Tally() for scorer in plan.scorers}
+    most_passages = 0
     for sample in plan.samples:
+        most_passages = max(most_passages, len(sample.passages or ()))
         for name, tally in tallies.items():
             tally.add(sample.scores[name])
     failed = sum(tally.reasons["failed"].total() for tally in tallies.values())
+    context_k, top_k = plan.context_k, plan.retrieval.top_k if plan.retrieval else None
+    if context_k and top_k:
+        context_k = min(context_k, max(top_k, most_passages))  # a document may give several
     return {
         "type": plan.type,
         "complete": failed / (len(plan.samples) * len(tallies)) <= plan.task.max_failed,
         "samples": len(plan.samples),
-        "top_k": plan.retrieval and plan.retrieval.top_k,
-        "context_k": plan.context_k,
+        "top_k": top_k,
+        "context_k": context_k,
         "slices": list(plan.task.slices),
         "corpus_hash": corpus.hash if corpus else None,
         "index_overlap": _overlap_record(plan.retrieval.overlaps if plan.retrieval else ()),

@@ -191,6 +191,17 @@ def test_a_kept_index_that_another_run_replaces_is_not_scored(refused, server, m
     assert "another run took" in refused(dense(server, keep_index=True, **address))
 
 
+def test_two_tasks_keep_an_index_each(run, server, milvus, address):
+    two = dense(server, keep_index=True, **address)
+    two["tasks"]["u"] = {
+        "dataset": beir_folder({"z": "z"}, {"q": "z"}, {"q": {"z": 1}}, "other"),
+        "metrics": [MRR],
+    }
+    run(two)
+    assert run(two).stderr.count("is up to date, so it is reused") == 2
+    assert sorted(milvus.list_collections()) == ["docs", "docs_2"]
+
+
 def test_two_tasks_share_a_lite_file(run, server):
     two = dense(server, milvus_uri="db/index.db")
     other = beir_folder({"z": "apples"}, {"q": "apples"}, {"q": {"z": 1}}, "other")

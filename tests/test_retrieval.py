@@ -254,3 +254,10 @@ def test_every_measure_stays_in_its_declared_range(topics, level):
         for score in metric(samples):
             for key, scale in metric.keys.items():
                 assert scale.low - 1e-9 <= score.values[key] <= scale.high + 1e-9, key
+
+
+def test_settings_that_have_no_effect_are_not_passed_off(run, server):
+    retriever = {"type": "bm25", "top_k": 2, "index_embedding_model": model(server)}
+    outcome = run(job(fruit(), ["retriever_P_1"], retriever=retriever))
+    assert "'bm25' does not use the job's embedding model" in outcome.stderr
+    assert outcome.results["tasks"]["t"]["context_k"] == 2

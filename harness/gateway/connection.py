@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from harness.console import note
 from harness.errors import CallError
@@ -33,6 +34,7 @@ _HEAD_START = 2.0
 # An endpoint is down once this many attempts in a row fail, spread over this many requests.
 _DOWN_ATTEMPTS, _DOWN_REQUESTS = 12, 3
 _REFUSALS_BEFORE_STOPPING = 20
+_CRASHES_BEFORE_STOPPING = 20
 
 
 class RefusedError(CallError):
@@ -95,6 +97,9 @@ class Caller(ABC, Generic[R]):
         return ""
 
     def _requests_that_show_it_down(self, fault: Fault) -> int:
+        # A server that has answered, and now crashes, more often has a bug that some requests hit.
+        if self.meter.uncached.calls and fault.cause.startswith("HTTP 500"):
+            return _CRASHES_BEFORE_STOPPING
         return _DOWN_REQUESTS
 
     async def call(self, request: R) -> Answer[Any]:
@@ -208,7 +213,11 @@ class Connection(Caller[Request[Any]]):
     def identity(self) -> object:
         """What, besides a request, decides the reply. A new key must not empty the cache."""
         headers = {k: v for k, v in self.endpoint.extra_headers.items() if not is_secret_name(k)}
-        return repr(self.address), self.endpoint.model_id, self.endpoint.extra_body, headers
+        query = [
+            it for it in parse_qsl(urlsplit(self.address.url).query) if not is_secret_name(it[0])
+        ]
+        url = f"{self.address!r}?{urlencode(sorted(query))}".removesuffix("?")
+        return url, self.endpoint.model_id, self.endpoint.extra_body, headers
 
     def _imitate(self, request: Request[T]) -> Answer[T]:
         return self._accept(request, request.imitation(), 0.0)
@@ -228,7 +237,7 @@ class Connection(Caller[Request[Any]]):
                 outcome = await self._exchange(request, body)
             if isinstance(outcome, Answer):
                 return outcome
-            change = self.parameters.learn(body, outcome.complaint)
+            change = self.parameters.learn(body, outcome.complaint, request.text)
             if change is None:
                 return outcome
             note(f"{self.name} refused a parameter, so {change}")

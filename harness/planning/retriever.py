@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 from functools import cache
 
 from harness import registry
+from harness.console import note
 from harness.errors import JobError
 from harness.gateway.embedder import Embedder
 from harness.gateway.models import Gateway
@@ -63,6 +64,8 @@ def plan_retrieval(
     borrowed = index is not None
     if index is None:
         retriever, corpus = _open(file, plan, config, dataset, setup, cleanup)
+        if not meters and (config.index_embedding_model or config.query_embedding_model):
+            note(f"the retriever '{config.type}' does not use the job's embedding model")
         meters += reranking if retriever.reranks else []
         index = Index(
             retriever=StandIn() if setup.dry_run and not retriever.metered else retriever,

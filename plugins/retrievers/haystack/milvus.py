@@ -1,5 +1,6 @@
 """The Milvus collection that a run works in. One that the harness did not make is never touched."""
 
+import itertools
 import re
 import shutil
 import tempfile
@@ -22,6 +23,8 @@ _SECONDS_TO_CONNECT = 10
 GRPC_OPTIONS = {"grpc.keepalive_time_ms": 360_000, "grpc.keepalive_permit_without_calls": False}
 # The tasks of a job share one Lite server for a file; the last one to leave frees the file.
 _lite_users: Counter[str] = Counter()
+# Kept indexes that are in use: those of one job's tasks and variants must not replace each other.
+_kept: set[tuple[str, str]] = set()
 
 
 class Collection:
@@ -46,6 +49,7 @@ class Collection:
         self._mark = f"{'kept' if self._keep else 'temporary'} {uuid.uuid4().hex}"
         self._client: Any = None
         self._holds_lite = False
+        self._claim = self._free_name() if self.lasts else None
 
     def connect(self) -> None:
         from pymilvus import MilvusClient
@@ -143,6 +147,9 @@ class Collection:
             raise JobError(f"another run took the collection {self.name} over")
 
     def close(self) -> None:
+        if self._claim:
+            _kept.discard(self._claim)
+            self._claim = None
         if self._client:
             try:
                 if not self._keep and self._existing_mark() == self._mark:
@@ -157,6 +164,15 @@ class Collection:
             self._release_lite()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _free_name(self) -> tuple[str, str]:
+        given, numbers = self.name, itertools.count(2)
+        while (self.uri, self.name) in _kept:
+            self.name = f"{given}_{next(numbers)}"
+        if self.name != given:
+            note(f"the job keeps several indexes, so one of them is named {self.name}")
+        _kept.add((self.uri, self.name))
+        return self.uri, self.name
 
     def _release_lite(self) -> None:
         from milvus_lite.server_manager import server_manager_instance
