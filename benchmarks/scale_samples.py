@@ -1,6 +1,6 @@
 """Time and memory as the samples grow: generated logs, scored with text metrics.
 
-    scale_samples.py [SAMPLES ...]
+    scale_samples.py [METRIC ...] [SAMPLES ...]
 
 By default 10,000 and 100,000. Each has five passages of 56 words, an answer and a reference.
 """
@@ -39,11 +39,12 @@ def write_samples(path: Path, count: int, answer_words: int = 30) -> Json:
 
 
 if __name__ == "__main__":
+    metrics = [it for it in sys.argv[1:] if not it.isdigit()] or METRICS
     runs = []
-    for count in list(map(int, sys.argv[1:])) or [10_000, 100_000]:
+    for count in [int(it) for it in sys.argv[1:] if it.isdigit()] or [10_000, 100_000]:
         with tempfile.TemporaryDirectory() as scratch:
             dataset = write_samples(Path(scratch, "logs.jsonl"), count)
-            task = {"dataset": dataset, "metrics": METRICS, "slices": "product"}
+            task = {"dataset": dataset, "metrics": metrics, "slices": "product"}
             runs.append(footprint({"tasks": {"logs": task}})[0])
             show(samples=count, **runs[-1])
     show(times={key: round(runs[-1][key] / runs[0][key], 2) for key in ("wall_s", "cpu_s")})
