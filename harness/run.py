@@ -1,6 +1,5 @@
 """Runs a job from its file to its output folder."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from importlib.util import find_spec
@@ -18,6 +17,7 @@ from harness.hashing import digest
 from harness.job.file import JobFile
 from harness.job.matrix import variants
 from harness.job.schema import Budget
+from harness.loops import run_to_end
 from harness.output import check_writable, write_matrix, write_run
 from harness.planning.gates import Baseline
 from harness.planning.retriever import Resources
@@ -63,7 +63,7 @@ def run_job(
             evaluations.append(Evaluation(own, traffic, run_id, resources, variant, cluster))
             evaluations[-1].set_baseline(baseline or (Baseline() if dry_run else None))
 
-        asyncio.run(_launch(evaluations, cluster))
+        run_to_end(_launch(evaluations, cluster))
 
         if dry_run or output is None:
             return _estimate(evaluations, file.job.budget, notes)
