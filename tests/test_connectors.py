@@ -292,3 +292,25 @@ def test_a_missing_extra_says_how_to_install_it(refused, monkeypatch):
         connected("llamaindex", {"engine": "a:b"})
     )
     assert "needs 'chain', or else" in refused(connected("langchain", {"folder": "docs"}))
+
+
+def test_a_header_from_the_environment_stays_hidden_when_it_is_echoed(run, server, monkeypatch):
+    monkeypatch.setenv("TENANT", "tenant-4711-secret")
+    server.script = lambda call: refuses(400, call.headers["x-tenant"])
+    outcome = run(served(server, params={"headers": {"X-Tenant": "${oc.env:TENANT}"}}), code=3)
+    assert "tenant-4711" not in outcome.everything_written()
+
+
+def test_plain_text_is_an_answer_and_a_stream_cut_inside_an_event_is_not(run, server):
+    server.script = lambda call: (200, b"It opens at ten.", {"Content-Type": "text/plain"})
+    assert run(served(server)).samples()[0]["answer"] == "It opens at ten."
+    server.script = lambda call: (200, b"data: It opens at t", STREAM)
+    outcome = run(served(server, params={"response": {"answer": "[].text"}}), code=3)
+    assert "broke off" in outcome.stdout
+
+
+def test_file_names_under_sources_are_ids_and_near_misses_are_pointed_out(run, server):
+    server.script = lambda call: {"answer": "Yes", "sources": ["a", "docs/b"]}
+    outcome = run(served(server, fruit(), ["retriever_P_1"]))
+    assert (outcome.rankings()["q1"], texts(outcome.samples()[0])) == (["a", "docs/b"], [None] * 2)
+    assert "the labels have 'b', and the system gives 'docs/b'" in outcome.stderr

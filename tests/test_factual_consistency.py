@@ -162,3 +162,18 @@ def test_a_wrong_vectara_job_is_refused(refused, server):
     message = refused(vectara(server))
     assert "access was refused" in message
     assert KEY not in message
+
+
+@pytest.mark.parametrize(
+    ("answer", "claimed"),
+    [
+        ("Entry is 5 euros, and the source does not say why.", "Entry is 5 euros"),
+        ("The documents do not mention a fee, so entry is free.", "entry is free."),
+        (
+            "The contract text does not include a warranty.",
+            "The contract text does not include a warranty.",
+        ),
+    ],
+)
+def test_a_claim_beside_a_refusal_is_kept(answer, claimed):
+    assert [claim.text for claim in claims(answer)] == [claimed]

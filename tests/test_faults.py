@@ -7,7 +7,7 @@ from email.utils import formatdate
 from pathlib import Path
 
 import pytest
-from support import DROP, beir_folder, job, judges, model, questions, refuses, says
+from support import DROP, beir_folder, job, judges, model, questions, refuses, samples_file, says
 
 from harness.gateway.faults import classify
 
@@ -247,3 +247,23 @@ def test_a_smaller_batch_limit_is_learnt_once(run, server):
     )
     assert outcome.value("retriever_recall_10") == 1
     assert sum(len(call.body["input"]) > 16 for call in server.calls) == 3
+
+
+def test_a_reply_that_ends_in_an_error_is_asked_again(run, server):
+    in_turn(server, says("The capital is", "error"), says("yes"))
+    assert run(job(questions(1), ["exact_match"], target=model(server))).value("exact_match") == 1
+
+
+def test_an_error_that_quotes_the_question_drops_no_parameter(run, server):
+    query = "What is the boiling temperature of water?"
+    server.script = lambda call: query in call.prompt and refuses(400, f"bad input: {query}")
+    rows = [{"query": it, "references": ["yes"]} for it in (query, "Why?")]
+    run(job(samples_file(rows), ["exact_match"], target=model(server)), code=3)
+    assert [call.body["temperature"] for call in server.calls] == [0, 0]
+
+
+def test_settings_that_would_silently_replay_or_repeat_calls_are_refused(refused, server):
+    answering = job(questions(1), ["exact_match"], target=model(server))
+    assert "needs quotes" in refused(answering, "--set", "target.version=1.10")
+    room = "target.api_endpoint.extra_body.max_tokens=20"
+    assert "beside extra_body" in refused(answering, "--set", room)

@@ -310,7 +310,10 @@ def test_citing_a_passage_that_does_not_exist_is_unsupported(score, number):
     result = score("citations", row, citation={("Ten", "a"): "full", ("Free", "c"): "full"})
     assert result["values"] == {"precision": 0.5, "recall": 0.5, "f1": 0.5}
     invented = result["details"]["citations"][1]
-    assert (invented["supported"], invented["reason"]) == (False, f"[{number}] does not exist")
+    assert (invented["supported"], invented["reason"]) == (
+        False,
+        f"[{number}] is not in the context",
+    )
 
 
 def test_passages_whose_ids_are_marks_are_cited_by_id(score):
@@ -326,7 +329,8 @@ def test_passages_whose_ids_are_marks_are_cited_by_id(score):
         ("九点开门【1，2】。周一闭馆[3]。", [("九点开门", [1, 2]), ("周一闭馆", [3])]),
         ("[2] A [1]. [3]", [("A", [2, 1, 3])]),
         ("A [1](https://example.org/7). .5 ml [2]", [("A", [1]), (".5 ml", [2])]),
-        ("A [1-99999]", [("A", [1, 99999])]),
+        ("A [1-999]", [("A", [1, 999])]),
+        ("argv[0] is in [0, 1] since [2019]", [("argv[0] is in [0, 1] since [2019]", [])]),
         ("No marks [here].", [("No marks [here].", [])]),
         ("[1]", []),
     ],

@@ -74,3 +74,8 @@ def test_a_key_does_not_follow_a_redirect(refused, server):
     server.script = lambda call: (307, {}, {"Location": f"{server.root}/elsewhere"})
     assert "redirects to" in refused(job(questions(1), ["graded"], task=judges(server)))
     assert len(server.calls) == 1
+
+
+def test_a_key_given_for_a_target_that_is_not_used_stays_hidden(run, server):
+    unused = job(questions(1), ["exact_match"], target=model(server, api_key="sk-literal-1234"))
+    assert "sk-literal" not in run(unused | {"type": "retriever"}).everything_written()

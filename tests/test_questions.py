@@ -247,3 +247,12 @@ def test_quotas_add_up_and_are_within_one_of_their_share(weights, count):
 )
 def test_length_is_counted_in_any_script(query, expected):
     assert fits(query, 5, 20) == expected
+
+
+def test_no_file_of_questions_is_lost(generate):
+    Path("queries.csv").write_text("query\nMy own question?\n")
+    assert "was not generated" in generate(DOCS, "--count", "2", code=2).stderr
+    corrected = "query,labels\nCorrected?,model-labelled\n"
+    Path("queries.csv").write_text(corrected)
+    generate(DOCS, "--count", "2")
+    assert [path.read_text() for path in Path().glob("queries.csv.*.bak")] == [corrected]

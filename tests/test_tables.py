@@ -269,3 +269,11 @@ def test_markup_and_formulas_in_a_file_stay_text_in_the_report_and_the_spreadshe
         "<script>alert(1)</script>",
         "'=1+1",
     ]
+
+
+def test_a_null_answer_counts_as_a_blank_one_does(run):
+    rows = [{"question": it, "answer": it, "ground_truth": "yes"} for it in ("yes", "no")]
+    write_jsonl("rows.jsonl", [rows[0], rows[1] | {"answer": None}])
+    assert (
+        run(job({"format": "ragas", "path": "rows.jsonl"}, ["token_f1"])).value("token_f1") == 0.5
+    )

@@ -27,7 +27,6 @@ from harness.redaction import is_secret_name
 T = TypeVar("T")
 # Fewer than for a model: a team's own service is small, and a queue would spoil its latency.
 _MAX_WORKERS = 8
-_CRASHES_BEFORE_STOPPING = 20
 _LONGEST_QUOTE = 200
 _IMITATED = b""  # the reply in a dry run, which no JSON equals
 
@@ -57,12 +56,6 @@ class _ServiceCaller(Caller[_Work]):
     def _imitate(self, request: _Work) -> Answer[bytes]:
         self.meter.paid(Amount(1), 0)
         return Answer(_IMITATED, Amount(1), 0)
-
-    def _requests_that_show_it_down(self, fault: Fault) -> int:
-        # A service that has answered, and now crashes, more often has a bug that some queries hit.
-        if self.meter.uncached.calls and fault.cause.startswith("HTTP 500"):
-            return _CRASHES_BEFORE_STOPPING
-        return super()._requests_that_show_it_down(fault)
 
     async def _attempt(self, request: _Work) -> Answer[bytes] | Fault:
         async with self._turn(Amount(1)):

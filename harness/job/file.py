@@ -1,5 +1,6 @@
 """A job file, with its overrides applied, that can say where a wrong value is."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -75,7 +76,7 @@ class JobFile:
         """The job in its long form, with no secret."""
         safe = redact(self._document)
         endpoint = self.job.target.api_endpoint
-        if endpoint and endpoint.api_key:
+        if endpoint and endpoint.api_key and endpoint.api_key in os.environ:
             safe["target"]["api_endpoint"]["api_key"] = endpoint.api_key  # only a variable's name
         return forms.long_form(safe, ("target", "retriever") in self._lines)
 

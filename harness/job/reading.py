@@ -89,7 +89,7 @@ def with_environment(value: Any, keys: Keys = ()) -> Any:
         if name not in os.environ and default is None:
             raise FormError(keys, f"the environment variable {name} is not set")
         found = os.environ[name] if name in os.environ else default.strip("'\" ")
-        if is_secret_name(name):
+        if is_secret_name(name) or any(key.endswith("headers") for key in keys):
             remember(found)
         return found
 

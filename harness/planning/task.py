@@ -61,9 +61,26 @@ def plan_task(
     plan.scorers = named + every.possible(supply)
     if not plan.scorers:
         raise file.error(("tasks", name, "metrics"), "no metric applies to this task")
+    _note_mismatches(plan, has_answers)
     if plan.retrieval or plan.generation or plan.context_k:
         plan.samples = SampleStore(_cleared(plan, sample) for sample in plan.samples)
     return plan
+
+
+def _note_mismatches(plan: Plan, has_answers: bool) -> None:
+    """Jobs that are valid, but may not measure what their author thinks."""
+    fields = {name for scorer in plan.scorers for name in scorer.metric.fields}
+    if plan.retrieval and has_answers and not plan.generation and "answer" in fields:
+        note(
+            f"{plan.name}: the dataset's own answers are scored, and they never saw these passages"
+        )
+    deepest = max(plan.scorers, key=lambda scorer: scorer.metric.depth or 0)
+    depth = deepest.metric.depth or 0
+    if not plan.retrieves and not any(len(sample.ranking) >= depth for sample in plan.samples):
+        note(
+            f"{plan.name}: {deepest.name} reads {depth} ranks, but no sample has that many; "
+            "the missing ones count as not relevant"
+        )
 
 
 def _cleared(plan: Plan, sample: Sample) -> Sample:

@@ -93,9 +93,6 @@ class Generation:
                 for passage in response.passages
                 if not (self.ignore_identical_ids and passage.doc_id == sample.id)
             ]
-            # A passage without text keeps its place, so that [2] stays the second.
-            for passage in sample.passages if sample.context else ():
-                passage.text = passage.text or ""
             if self.context_k:
                 keep_context(sample, self.context_k)
 

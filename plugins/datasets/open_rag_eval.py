@@ -78,7 +78,7 @@ def _agreed(rows: list[Row], field: str) -> Any:
         if row.cells[field] != filled[0].cells[field]:
             raise JobError(
                 f"{filled[0].place} and {row.place} are one run of one query, but differ in "
-                f"{(*_COLUMNS[field], field)[0]}; each query needs its own query_id, each repeat its query_run"
+                f"{(*_COLUMNS[field], field)[0]}; each query needs its own query_id, each repeat a query_run"
             )
     return (filled or rows)[0].cells.get(field)
 

@@ -4,8 +4,8 @@ import re
 
 from harness import Sample
 
-# [1], [1, 2], [1-3] or 【1】, perhaps as a Markdown link. With 0 it is an index, with 2019 a year.
-_MARK = r"[\[【]([1-9]\d{0,2}(?:\s*[,，、;–-]\s*[1-9]\d{0,2})*)[\]】](?:\(https?://[^)\s]*\))?"
+# [1], [1, 2], [1-3] or 【1】, perhaps as a Markdown link. Not argv[0], [0, 1] or [2019].
+_MARK = r"[\[【]((?<!\w.)0|[1-9]\d{0,2}(?:\s*[,，、;–-]\s*[1-9]\d{0,2})*)[\]】](?:\(https?://[^)\s]*\))?"
 _CITATION = re.compile(rf"(?<!\s)\s*{_MARK}")
 _GROUP = re.compile(rf"{_MARK}(?:[\s,，、;]*{_MARK})*")
 _NUMBERS = re.compile(r"(\d+)(?:\s*[–-]\s*(\d+))?")
