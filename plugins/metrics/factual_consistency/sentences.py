@@ -24,7 +24,7 @@ _FRAMING = regex.compile(
     regex.I,
 )
 _REFUSAL = regex.compile(
-    rf"(?:^|[,;:]\s|\b(?:and|but|as|since|because|that|unfortunately)\s){_SOURCE}"
+    rf"(?:^|[,;:]\s|\b(?:and|but|as|since|because|that|while|(?:al)?though|\w+ly)\s){_SOURCE}"
     r"\s+(?:do|does|did)(?: not|n['’]t)\s+(?:\w+ly\s+)?"
     r"(?:say|state|mention|provide|contain|specify|include|give|answer)\b"
     r"|(?:^|\bI(?:['’]m| am)? )(?:unable to|cannot|can['’]t|do not|don['’]t) "
