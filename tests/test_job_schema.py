@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from jsonschema import Draft7Validator
-from manual import ROOT, blocks
+from manual import ROOT, RUN_ELSEWHERE, blocks
 
 from harness import JobError
 from harness.job.file import JobFile
@@ -16,6 +16,7 @@ from harness.job.file import JobFile
 SCRIPT = runpy.run_path(ROOT / "docs/job_schema.py")
 VALIDATOR = Draft7Validator(json.loads(SCRIPT["FILE"].read_text("utf-8")))
 JOBS = [*ROOT.glob("examples/*/job.yml"), ROOT / "templates/example/job.yml"]
+WRITTEN = [it for it in blocks("yaml") if not it.is_workflow and it.page.name not in RUN_ELSEWHERE]
 
 MODEL = {"api_endpoint": {"model_id": "m", "url": "http://localhost/v1", "format": "nim"}}
 RETRIEVER = {"pipeline": {"top_k": 3, "index_embedding_model": MODEL, "chunking": {"size": 9}}}
@@ -116,7 +117,7 @@ def test_it_agrees_with_the_harness(change, valid):
     assert (VALIDATOR.is_valid(job), harness_takes(job)) == (valid, valid)
 
 
-@pytest.mark.parametrize("block", [it for it in blocks("yaml") if not it.is_workflow], ids=str)
+@pytest.mark.parametrize("block", WRITTEN, ids=str)
 def test_it_accepts_the_manuals_jobs_and_fragments(block):
     value = block.value
     if block.is_job:

@@ -110,6 +110,7 @@ def test_a_job_reaches_a_milvus_server(inside, server, milvus_port):
     client = MilvusClient(f"http://127.0.0.1:{milvus_port}")
     assert client.get_collection_stats("from_the_image")["row_count"] == 3
     client.drop_collection("from_the_image")
+    client.close()
 
 
 def test_exit_codes_come_through(inside, server):
