@@ -1,4 +1,5 @@
 import asyncio
+import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, TypedDict, Unpack
@@ -12,6 +13,7 @@ from harness.plugins._text import UNSPACED, folded
 
 _CHARACTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
 _RUN = regex.compile(rf"([{UNSPACED}][{UNSPACED}\p{{M}}]*)|([^\W{UNSPACED}]+)")
+_ASCII_WORD = re.compile(r"\w+")
 
 
 class Bm25Params(TypedDict, total=False):
@@ -67,11 +69,14 @@ def _analyser(language: str | None) -> Callable[[str], list[str]]:
 
     if language and language.lower() not in Stemmer.algorithms():
         raise JobError(f"language must be null or one of {', '.join(Stemmer.algorithms())}")
-    stem = Stemmer.Stemmer(language.lower()).stemWords if language else list
+    # Without its cache, which a large vocabulary makes slower than stemming.
+    stem = Stemmer.Stemmer(language.lower(), 0).stemWords if language else list
     list_name = "EN" if (language or "").lower() == "english" else (language or "").upper()
     dropped = frozenset(getattr(stopwords, f"STOPWORDS_{list_name}", ()))
 
     def terms(text: str) -> list[str]:
+        if text.isascii():  # the same terms, in a quarter of the time
+            return [*stem([it for it in _ASCII_WORD.findall(text.lower()) if it not in dropped])]
         runs = _RUN.findall(folded(text))
         found: list[str] = stem([word for _, word in runs if word and word not in dropped])
         for unspaced in (run for run, _ in runs if run):
