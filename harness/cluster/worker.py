@@ -126,7 +126,8 @@ class _Session:
         if (variant, decided.task) not in self._plans:
             self._plans[variant, decided.task] = self._plan(variant, decided)
         plan = self._plans[variant, decided.task]
-        await score_batch(samples, plan.scorers, plan.generation and plan.generation.answer)
+        answer = plan.generation.answer if plan.generation else None
+        await score_batch(samples, plan.scorers, answer)
         return samples
 
     async def embed(

@@ -1,11 +1,14 @@
 """Real Dask worker processes, which share no folder and no key with the driver."""
 
+import signal
 import time
 from pathlib import Path
 
 import pytest
 from dask_cluster import DaskCluster
 from support import beir_folder, job, judges, model, questions, refuses
+
+from harness.cluster import driver
 
 KEYS = {"Bearer key-of-worker-1", "Bearer key-of-worker-2"}
 
@@ -91,3 +94,26 @@ def test_what_is_wrong_on_a_worker_is_explained(refused, server, on_cluster, mon
     monkeypatch.setenv("TEST_MODEL", "sim")
     other = answering(server, 2) | {"target": model(server, "${oc.env:TEST_MODEL}")}
     assert "the job reads differently" in refused(other, on_cluster)
+
+
+def test_after_ctrl_c_the_workers_stop_and_the_run_goes_on(run, start, server, on_cluster):
+    Path("own.py").write_text("import harness\n@harness.metric()\ndef one(sample): return 1")
+    asked = answering(server, 120, ["own.py:one"])
+    server.script = lambda call: time.sleep(0.05)
+    process = start(asked, on_cluster)
+    while len(server.calls) < 10 and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 3
+    assert "Traceback" not in process.stderr.read()
+    assert len(server.calls) < 120
+    server.script = lambda call: None
+    assert run(asked, on_cluster).value("own.py:one") == 1
+    assert len(server.calls) == 120
+
+
+def test_a_scheduler_that_is_not_there_is_named(refused, server, free_port, monkeypatch):
+    monkeypatch.setattr(driver, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setenv("TEST_KEY", "key-of-the-driver")
+    address = f"tcp://127.0.0.1:{free_port()}"
+    assert f"--scheduler {address}: " in refused(answering(server, 1), f"--scheduler={address}")
