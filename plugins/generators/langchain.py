@@ -3,10 +3,10 @@ from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from harness import GeneratorSetup, JobError, Response, Sample
+from harness import GeneratorSetup, JobError, Response, Sample, load_object
+from harness.plugins._extras import require
 from harness.plugins.generators._connector import CodeConnector, Values, awaited
 from harness.plugins.generators._folder import FolderParams, check_choice, limits_of
-from harness.plugins.generators._objects import load_object, require
 from harness.plugins.generators._requests import RequestTemplate
 from harness.plugins.generators._responses import Paths
 
@@ -33,7 +33,7 @@ class LangChain(CodeConnector):
 
         self._pipeline = self._chain = None
         if chain:
-            self._chain = load_object(setup, chain)
+            self._chain = load_object(chain, setup.find)
             if not isinstance(self._chain, Runnable):
                 raise JobError(f"{chain} is not a LangChain Runnable; for a function, use 'python'")
             input = input or _usual_input(self._chain)

@@ -2,10 +2,10 @@ from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from harness import GeneratorSetup, JobError, Response, Sample
+from harness import GeneratorSetup, JobError, Response, Sample, load_object
+from harness.plugins._extras import require
 from harness.plugins.generators._connector import CodeConnector, Values, awaited
 from harness.plugins.generators._folder import FolderParams, check_choice, limits_of
-from harness.plugins.generators._objects import load_object, require
 from harness.plugins.generators._responses import Paths
 
 
@@ -26,7 +26,7 @@ class LlamaIndex(CodeConnector):
         from llama_index.core.base.base_retriever import BaseRetriever
         from llama_index.core.chat_engine.types import BaseChatEngine
 
-        self._engine = load_object(setup, engine) if engine else None
+        self._engine = load_object(engine, setup.find) if engine else None
         self._pipeline, limits = None, limits_of(params)
         chats = isinstance(self._engine, BaseChatEngine)
         super().__init__(setup, ("query", "history") if chats else ("query",), response)

@@ -3,9 +3,8 @@ from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from harness import GeneratorSetup, JobError, Limits, Response
+from harness import GeneratorSetup, JobError, Limits, Response, load_object
 from harness.plugins.generators._connector import VARIABLES, CodeConnector, Values, awaited
-from harness.plugins.generators._objects import load_object
 from harness.plugins.generators._responses import Paths
 
 
@@ -21,7 +20,7 @@ class Python(CodeConnector):
         response: Paths | None = None,
         **limits: Unpack[Limits],
     ) -> None:
-        self._function, self._arguments = load_object(setup, function), arguments or {}
+        self._function, self._arguments = load_object(function, setup.find), arguments or {}
         if not callable(self._function):
             raise JobError(f"{function} is not a function")
         signature = inspect.signature(self._function)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from harness import CallError, Embedder, JobError, Passage, Retriever, RetrieverSetup, Sample
-from harness.plugins.generators._objects import require
+from harness.plugins._extras import require
 
 _NO_HIT = float(np.finfo(np.float32).max)  # the size of the score with which Faiss pads
 _UNUSABLE = {

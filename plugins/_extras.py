@@ -1,14 +1,8 @@
-"""Imports the user's own function, chain or engine, and the libraries that are extras."""
+"""Imports the libraries that are extras."""
 
 import importlib
-from typing import Any
 
-import harness
-from harness import GeneratorSetup, JobError
-
-
-def load_object(setup: GeneratorSetup, reference: str) -> Any:
-    return harness.load_object(reference, setup.find)
+from harness import JobError
 
 
 def require(extra: str, *modules: str) -> None:
