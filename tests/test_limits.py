@@ -68,6 +68,7 @@ def test_what_is_past_a_limit_is_refused(server):
     expected = {
         written("aliases.yml", f"k0: &k0 1\n{aliases}"): "more than 100,000 values",
         written("nested.yml", "k: " + "[" * 60 + "]" * 60): "50 levels",
+        huge("huge.yml", "tasks:"): "1,000,000 characters",
         reading("samples", long): f"long.jsonl:1: {record}",
         reading("ragas", long): f"long.jsonl:1: {record}",
         reading("ragas", huge("long.csv", "question\n")): f"long.csv:2: {record}",
