@@ -13,12 +13,12 @@ from harness.errors import CallError, JobError
 from harness.gateway import imitation
 from harness.gateway.local import LocalModel, Output, Pair
 from harness.gateway.model_files import settings, snapshot
+from harness.gateway.onnx_model import UNSTATED_LENGTH
 from harness.gateway.torch_model import SMALL_FILES, TorchModel, device, torch_folder
 from harness.job.schema import Endpoint
 
 Tokens = dict[str, list[int]]
 _TOKENS_IN_A_PASS = 1024  # few enough that the texts of a pass are about equally long
-_UNSTATED_LENGTH = 1_000_000  # tokenizers that state no limit give a huge number
 _SHARED_BY_WINDOWS = 32  # tokens
 _ENTAILED = ("entailment", "entailed", "supported", "consistent")
 _HHEM_FOUNDATION = "google/flan-t5-base"
@@ -51,7 +51,7 @@ class _CrossEncoder(TorchModel[Pair]):
             self._folder, trust_remote_code=self._trusted
         )
         most = self._tokenizer.model_max_length
-        if most >= _UNSTATED_LENGTH:
+        if most >= UNSTATED_LENGTH:
             # RoBERTa keeps two of its positions for padding.
             most = getattr(self._model.config, "max_position_embeddings", 514) - 2
         if endpoint.max_length and endpoint.max_length > most:

@@ -14,7 +14,7 @@ from harness.gateway.local import LocalModel, Output
 from harness.gateway.model_files import checksum, settings, snapshot
 from harness.job.schema import Endpoint
 
-_UNSTATED_LENGTH = 1_000_000  # tokenizers that state no limit give a huge number
+UNSTATED_LENGTH = 1_000_000  # tokenizers that state no limit give a huge number
 _PLAIN_MODULES = ("Transformer", "Pooling", "Normalize")
 _POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -77,8 +77,8 @@ class OnnxModel(LocalModel[str]):
         return settings(self._folder, name)
 
     def _length(self, endpoint: Endpoint) -> int:
-        most = self._settings("tokenizer_config.json").get("model_max_length", _UNSTATED_LENGTH)
-        if most >= _UNSTATED_LENGTH:
+        most = self._settings("tokenizer_config.json").get("model_max_length", UNSTATED_LENGTH)
+        if most >= UNSTATED_LENGTH:
             most = self._settings("config.json").get("max_position_embeddings", 512)
         usual = self._settings("sentence_bert_config.json").get("max_seq_length") or most
         positions = self._settings("config.json").get("max_position_embeddings", most)

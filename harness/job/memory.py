@@ -10,11 +10,11 @@ import yaml
 from harness import registry
 from harness.errors import JobError
 from harness.job.forms import Keys
+from harness.job.reading import DEEPEST
 from harness.metrics import Metric
 from harness.records import Sample
 from harness.redaction import redact
 
-_DEEPEST = 50
 if TYPE_CHECKING:
     _Path = Path
 else:
@@ -44,8 +44,8 @@ class JobInMemory(_Path):
         return f"{self}: {'.'.join(keys)}"
 
     def _plain(self, value: Any, keys: Keys) -> Any:
-        if len(keys) > _DEEPEST:
-            raise JobError(f"{self}: more than {_DEEPEST} levels")
+        if len(keys) > DEEPEST:
+            raise JobError(f"{self}: more than {DEEPEST} levels")
         if isinstance(value, Mapping):
             return {str(key): self._plain(it, (*keys, str(key))) for key, it in value.items()}
         if isinstance(value, list | tuple):

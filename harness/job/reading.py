@@ -12,7 +12,7 @@ from harness.job.forms import FormError, Keys
 from harness.redaction import is_secret_name, remember
 
 _MOST_VALUES = 100_000
-_DEEPEST = 50
+DEEPEST = 50
 _VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w+)\s*(?:,\s*([^}]*))?\}")
 _MERGE = "tag:yaml.org,2002:merge"
 _PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
@@ -40,8 +40,8 @@ def parse(text: str, source: str) -> tuple[Any, dict[Keys, int]]:
     def build(node: yaml.Node, keys: Keys) -> Any:
         nonlocal count
         count += 1
-        if count > _MOST_VALUES or len(keys) > _DEEPEST:
-            raise JobError(f"{source}: more than {_MOST_VALUES:,} values or {_DEEPEST} levels")
+        if count > _MOST_VALUES or len(keys) > DEEPEST:
+            raise JobError(f"{source}: more than {_MOST_VALUES:,} values or {DEEPEST} levels")
         if isinstance(node, yaml.ScalarNode):
             # Dates stay text: `api_version: 2024-10-21` is a label.
             return loader.construct_object(node) if node.tag in _PLAIN else node.value

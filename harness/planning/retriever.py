@@ -40,9 +40,7 @@ def plan_retrieval(
     cleanup: Resources,
 ) -> None:
     top_k = _top_k(file, plan, config)
-    ignore_identical_ids = plan.task.dataset.ignore_identical_ids
-    if ignore_identical_ids is None:
-        ignore_identical_ids = dataset.ignore_identical_ids
+    ignore_identical_ids = bool(plan.task.dataset.ignore_identical_ids)
     reranker = None
     if config.reranker_model:
         with file.at(*_KEYS, "reranker_model"):
