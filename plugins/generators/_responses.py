@@ -79,7 +79,7 @@ def read_plain(reply: Any, paths: Paths | None = None) -> Response:
         answer, passages = _first(reply, _ANSWERS), _first(reply, _PASSAGES)
         if answer is None and (name := next((it for it in _ANSWERS if it in reply), None)):
             raise ValueError(f"its '{name}' is null")
-        if isinstance(passages, list) and passages is reply.get("sources"):
+        if passages is reply.get("sources") and isinstance(passages, list):
             # Bare texts under this name are files or addresses, not what they hold.
             passages = [{"doc_id": it} if isinstance(it, str) else it for it in passages]
         if passages is None and reply.keys() & _PASSAGES:
