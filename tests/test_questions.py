@@ -250,9 +250,7 @@ def test_length_is_counted_in_any_script(query, expected):
 
 
 def test_no_file_of_questions_is_lost(generate):
-    Path("queries.csv").write_text("query\nMy own question?\n")
-    assert "was not generated" in generate(DOCS, "--count", "2", code=2).stderr
-    corrected = "query,labels\nCorrected?,model-labelled\n"
-    Path("queries.csv").write_text(corrected)
+    own = "query\nMy own question?\n"
+    Path("queries.csv").write_text(own)
     generate(DOCS, "--count", "2")
-    assert [path.read_text() for path in Path().glob("queries.csv.*.bak")] == [corrected]
+    assert [path.read_text() for path in Path().glob("queries.csv.*.bak")] == [own]

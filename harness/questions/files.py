@@ -29,9 +29,9 @@ def check_output(settings: Settings) -> None:
         )
     if source.resolve() in (output.resolve(), (output / "corpus.jsonl").resolve()):
         raise JobError(f"{output}: is the source, which would be overwritten")
-    queries = output if output.suffix else output / "queries.jsonl"
+    queries = output / "queries.jsonl"
     if queries.is_file() and MODEL_LABELLED.encode() not in queries.read_bytes():
-        raise JobError(f"{output}: holds a dataset that was not generated; choose another name")
+        raise JobError(f"{output}: holds a dataset that was not generated; choose another folder")
 
 
 def write_questions(
@@ -48,7 +48,7 @@ def write_questions(
         texts = {output.name: "\ufeff" + _delimited([list(rows[0]), *cells], ",")}
     for name in [it for it in texts if it != f"{output.name}/corpus.jsonl"]:
         old = output.parent / name
-        if old.is_file() and old.read_bytes() != texts[name].encode():  # it may hold corrections
+        if old.is_file() and old.read_bytes() != texts[name].encode():  # it may be the user's work
             kept = old.replace(
                 old.with_name(f"{old.name}.{digest(old.read_bytes()).hex()[:6]}.bak")
             )
