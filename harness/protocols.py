@@ -6,7 +6,7 @@ before any model is called, so it is the place to refuse a job with `JobError`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -25,7 +25,9 @@ class DatasetSetup:
     path: Path  # the same, looked up from the working directory and then from the job file
     split: str
     downloads: Path
-    tables: Tables  # reads a table, with the job's `dataset.columns` applied
+    tables: Tables = field(
+        default_factory=Tables
+    )  # reads a table, with the job's `dataset.columns` applied
 
 
 @dataclass(frozen=True, kw_only=True)
