@@ -25,9 +25,7 @@ class DatasetSetup:
     path: Path  # the same, looked up from the working directory and then from the job file
     split: str
     downloads: Path
-    tables: Tables = field(
-        default_factory=Tables
-    )  # reads a table, with the job's `dataset.columns` applied
+    tables: Tables = field(default_factory=Tables)  # applies the job's `dataset.columns`
 
 
 @dataclass(frozen=True, kw_only=True)
