@@ -7,6 +7,7 @@ from harness.errors import JobError
 from harness.figures import figure
 from harness.records import Sample, Score
 from harness.sheet import Column, Sheet, split_name
+from harness.stages.scoring import SCORED_WITH_RUN
 from harness.stages.thresholds import PASS, check_threshold, judged
 from harness.stored import Run
 
@@ -82,7 +83,7 @@ def _faults(sample: Sample, limits: Limits) -> Iterator[str]:
         elif score.status == "scored":
             yield from filter(None, (_miss(score, *limit) for limit in own.items()))
         # A metric of all runs of a query leaves its score with one of them.
-        elif own and not (score.reason or "").startswith("scored with run "):
+        elif own and not (score.reason or "").startswith(SCORED_WITH_RUN):
             yield f"{metric} was skipped: {score.reason}"
 
 

@@ -62,9 +62,7 @@ def run_eval(
         path = JobInMemory.of(job) if isinstance(job, Mapping) else Path(job)
         output = Path(output_dir) if output_dir else None
         changes = [overrides] if isinstance(overrides, str) else overrides
-        against = None
-        if baseline:
-            against = Baseline(None if str(baseline).lower() == "none" else Path(baseline))
+        against = Baseline.named(os.fspath(baseline)) if baseline else None
         with progress_after(_QUIET_SECONDS):
             summary = run_job(path, output, changes, baseline=against, use_cache=cache)
         if "ranking" not in summary:

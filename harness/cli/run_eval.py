@@ -54,9 +54,7 @@ def run_eval(
     from harness.planning.gates import Baseline
     from harness.run import run_job
 
-    against = None
-    if baseline:
-        against = Baseline(None if baseline.lower() == "none" else Path(baseline), force_baseline)
+    against = Baseline.named(baseline, force_baseline) if baseline else None
     with redirect_stdout(sys.stderr):  # a print in the user's code must not spoil the results
         results = run_job(
             run_config,

@@ -23,6 +23,10 @@ class Baseline:
     forced: bool = False
     _runs: dict[Path, Run[Row]] = field(default_factory=dict, init=False)
 
+    @classmethod
+    def named(cls, name: str, forced: bool = False) -> "Baseline":
+        return cls(None if name.lower() == "none" else Path(name), forced)
+
     def run(self, variant: str) -> Run[Row] | None:
         """A variant is held against its namesake in a matrix, or against the one run."""
         if self.folder is None:

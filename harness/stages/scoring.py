@@ -23,6 +23,7 @@ from harness.registry import short_name
 from harness.stages.pool import Advance, Samples, in_batches, together
 from harness.stages.thresholds import PASS, PASS_SCALE, judged
 
+SCORED_WITH_RUN = "scored with run "
 _ROUNDING = 1e-6
 # Off the event loop, so that calls in flight are timed truly; one thread, so no metric needs a lock.
 _worker = ThreadPoolExecutor(1, "metric")
@@ -78,7 +79,7 @@ class Scorer:
             result = await self._call(samples[0] if scope == "sample" else samples)
             if scope == "batch":
                 return [self._checked(item) for _, item in zip(samples, result, strict=True)]
-            others = [Score.skipped(f"scored with run {samples[0].run}")] * (len(samples) - 1)
+            others = [Score.skipped(f"{SCORED_WITH_RUN}{samples[0].run}")] * (len(samples) - 1)
             return [self._checked(result), *others]
         except JobError:
             raise
