@@ -8,7 +8,7 @@ from typing import Any
 from harness.job import registry
 from harness.plugin.catalogue import catalogue
 
-PAGE = Path(__file__).with_name("metric-list.md")
+PAGE = Path(__file__).parent / "reference/metric-list.md"
 SYSTEMS = ("NVIDIA, ragas", "open-rag-eval", "rag-scorecard", "Valor")
 OPENING = """\
 # List of metrics

@@ -290,7 +290,7 @@ def test_no_key_shows_in_a_repr_an_error_or_pytests_traceback(server):
 
 
 def test_the_snippets_of_the_manual_run_and_print_what_it_shows(command, server, capsys):
-    page = (ROOT / "docs/python.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     page = page.replace("http://localhost:8000/v1", server.url)
     table, message = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     command("init", "demo")

@@ -198,7 +198,7 @@ print(*(getattr(harness, name).__module__ for name in ("load", "compare", "calib
 
 
 def test_the_manual_shows_what_its_examples_print(command, server, capsys):
-    page = (ROOT / "docs/python.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     page = page.replace("http://localhost:8000/v1", server.url)
     command("init", "demo")
     names = {}

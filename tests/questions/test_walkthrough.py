@@ -1,4 +1,4 @@
-"""Runs the commands of docs/questions.md as they are written there."""
+"""Runs the commands of docs/guides/questions.md as they are written there."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from manual import ROOT
 
 
 def test_from_a_folder_to_a_report(command, server, monkeypatch):
-    page = (ROOT / "docs/questions.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/questions.md").read_text(encoding="utf-8")
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", "")
     script = script.replace("$MODEL_URL", server.url).replace("$MODEL", "sim")
     lines = [shlex.split(line, comments=True) for line in script.splitlines()]

@@ -46,4 +46,4 @@ def test_two_searches_find_more_than_one(command, data, monkeypatch):
             assert table.count(f"hop {hop + 1} of ") == first_missed
     verdict = outcome.results["verdicts"]["musique"]
     assert (verdict["verdict"], verdict["n"]) == ("better", 100)
-    assert verdict["sentence"] in (ROOT / "docs/agents.md").read_text("utf-8")
+    assert verdict["sentence"] in (ROOT / "docs/reference/agents.md").read_text("utf-8")

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from support import job, model, samples_file, says
 
-PAGE = (Path(__file__).parents[2] / "docs/pull-requests.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/pull-requests.md").read_text()
 WORKFLOW = re.search(r"```yaml\n(# \.github.*?)```", PAGE, re.DOTALL)[1]
 SCRIPTS = {
     step["name"]: step["run"]

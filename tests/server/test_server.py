@@ -295,7 +295,7 @@ def test_a_port_in_use_is_named(command, server):
 
 
 def test_the_command_serves_the_manuals_example_and_stops_cleanly(server):
-    page = (ROOT / "docs/server.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/server.md").read_text("utf-8")
     written = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
     Path("server.yml").write_text(written.replace("http://localhost:8000/v1", server.url))
     Path(".env").write_text(f"HARNESS_SERVER_TOKEN={TOKEN}\n")

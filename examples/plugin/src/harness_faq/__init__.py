@@ -1,1 +1,1 @@
-"""An example of each kind of plugin. docs/plugin-tutorial.md goes through it."""
+"""An example of each kind of plugin. docs/guides/plugin-tutorial.md goes through it."""
