@@ -4,6 +4,7 @@ UV := $(BIN)/uv
 LOCK := .ci/lock.txt
 LOWEST := .ci/lock-lowest.txt
 LOWEST_TORCH := .ci/lock-lowest-torch.txt
+AXE := axe-core@4.14.1
 
 # $(call install,ENVIRONMENT,LOCK,PROJECT). A lock only chooses versions, so it serves on any system.
 install = $(UV) pip install --quiet --python $(1) --constraints $(2) --build-constraints $(2) --editable $(3)
@@ -13,7 +14,7 @@ lower_bounds = grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/'
 # uv leaves modules to be compiled on first import. With this set, every process would do it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example dev test test-lowest lint lock torch torch-lowest
+.PHONY: example dev test test-lowest lint lock torch torch-lowest axe
 
 example: .venv/has-default
 	$(BIN)/harness run_eval --run_config templates/example/job.yml --output_dir out
@@ -44,6 +45,10 @@ torch-lowest: .venv-lowest/has-dev
 	.venv-lowest/bin/pip install --quiet --no-deps --no-compile --constraint $(LOWEST_TORCH) torch
 	$(call install,.venv-lowest,$(LOWEST_TORCH),'.[beir]')
 	rm .venv-lowest/has-dev
+
+# The browser tests check accessibility with axe-core. Its makers publish no Python package.
+axe:
+	npm install --prefix build/npm --no-save --ignore-scripts --no-audit --no-fund --loglevel=error $(AXE)
 
 # Versions that still fit stay, unless UPGRADE=1.
 # The lower bounds become pins, because `--resolution lowest-direct` passes over a bound in silence

@@ -53,6 +53,15 @@ def data():
     return OptionalFolder(SHARED / "data")
 
 
+@pytest.fixture(scope="session")
+def axe_source():
+    """The JavaScript of axe-core, which checks a page's accessibility."""
+    script = ROOT / "build/npm/node_modules/axe-core/axe.min.js"
+    if not script.exists():
+        pytest.skip("needs axe-core, which `make axe` installs")
+    return script.read_text(encoding="utf-8")
+
+
 @pytest.fixture
 def simulator():
     """The URL of the simulated provider, which wants the key `sim-key-1234`."""
