@@ -8,6 +8,8 @@ import yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# real/test_guides.py follows these from top to bottom.
+GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 # These need a server or a cluster, and their own tests run them.
 RUN_ELSEWHERE = ("python.md", "server.md", "scale.md")
 
@@ -16,7 +18,9 @@ RUN_ELSEWHERE = ("python.md", "server.md", "scale.md")
 class Block:
     page: Path
     line: int
+    language: str
     text: str
+    prose: str  # what stands between the block before and this one
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
@@ -26,6 +30,16 @@ class Block:
         """The file that a first line such as `# checks.py` says the block is, or is part of."""
         named = re.match(r"# (\S+\.\w+)\n", self.text)
         return named and named[1]
+
+    @property
+    def not_run(self):
+        return bool(re.search(r"<!-- not run: .* -->$", self.prose))
+
+    @property
+    def is_written(self):
+        """Whether the reader of a guide saves it as a file, which the guide's commands then use."""
+        own = self.file and not self.file.startswith("examples/")
+        return bool(own) and self.page in GUIDES and not self.not_run
 
     @property
     def value(self):
@@ -40,10 +54,14 @@ class Block:
         return bool({"tasks", "config"} & self.value.keys())
 
 
-def blocks(language):
+def blocks_of(page):
+    text = page.read_text(encoding="utf-8")
     return [
-        Block(page, text.count("\n", 0, it.start()) + 1, it[1])
-        for page in PAGES
-        for text in [page.read_text(encoding="utf-8")]
-        for it in re.finditer(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+        Block(page, text.count("\n", 0, it.start(2)) + 1, it[2], it[3], it[1].strip())
+        for it in re.finditer(r"(.*?)^```(\w*)\n(.*?)^```|.+", text, re.DOTALL | re.MULTILINE)
+        if it[2] is not None
     ]
+
+
+def blocks(language):
+    return [block for page in PAGES for block in blocks_of(page) if block.language == language]

@@ -15,7 +15,11 @@ QUOTES = [
     for block in blocks(language)
     if (block.file or "").startswith("examples/")
 ]
-SNIPPETS = [it for it in blocks("python") if it not in QUOTES and it.page.name not in RUN_ELSEWHERE]
+SNIPPETS = [
+    block
+    for block in blocks("python")
+    if block not in QUOTES and not block.is_written and block.page.name not in RUN_ELSEWHERE
+]
 
 
 def commands(block):

@@ -7,12 +7,17 @@ from pathlib import Path
 
 import pytest
 from example_plugin import example_plugin
-from manual import ROOT, RUN_ELSEWHERE, blocks
+from manual import GUIDES, ROOT, RUN_ELSEWHERE, blocks
 from support import beir_folder, write_jsonl
 
 from harness.job.forms import gather
 
-JOBS = [block for block in blocks("yaml") if not block.is_workflow and block.is_job]
+# test_guides.py runs the jobs that a guide names, on the guide's own data.
+JOBS = [
+    block
+    for block in blocks("yaml")
+    if not block.is_workflow and block.is_job and not (block.file and block.page in GUIDES)
+]
 QUERY, ANSWER = "When does the ferry leave?", "The ferry leaves at ten."
 
 
