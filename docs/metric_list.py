@@ -15,17 +15,26 @@ OPENING = """\
 
 <!-- Written by `python docs/metric_list.py`. -->
 
-Higher is better unless a range says otherwise. Keys and ranges are those of the default `params`.
-Calls are to the judge LLM, for one sample and that metric alone, with k passages, m references and c
-cited passages; metrics that share a step pay for it once. Definitions are in [metrics](metrics.md),
-[judged metrics](judged-metrics.md) and [text metrics](text-metrics.md). The `retriever_*` rows are
-examples: any measure of pytrec_eval works.
+This page lists the built-in metrics. `harness ls` prints them too, along with those of your plugins.
+The exact definitions are in [metrics](metrics.md), [judged metrics](judged-metrics.md) and
+[text metrics](text-metrics.md).
+
+- **Needs** are the [fields](datasets.md#samples) that a sample must have, and the models that the task
+  must name: a `judge` or an `embedder`. `contexts` means that the passages must have their text. For
+  `passages`, their ids are enough.
+- **Keys and range** are for the default `params`. A metric with several keys gives one score for each.
+  Higher is better unless the range says otherwise.
+- **Calls** are the calls to the judge for one sample with k passages, m reference answers and c cited
+  passages. Metrics that share a step pay for it once, so together they may take fewer calls.
+
+The `retriever_*` rows are examples. Any other cutoff, and any other measure of pytrec_eval, works too.
 """
 NAMES_OPENING = """\
 ## Names in other tools
 
-A name in brackets asks the same question by another method, so its figures are not comparable. Each
-`rag_*` and `retriever_*` metric has the name that NVIDIA's toolkit gives it.
+A name in brackets is a metric that asks the same question by another method, so its figures are not
+comparable with ours. The `rag_*` and `retriever_*` metrics are not listed, since they have the same
+names as in NVIDIA's toolkit.
 """
 
 

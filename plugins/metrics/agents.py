@@ -19,7 +19,7 @@ _TOOL_KEYS = dict.fromkeys(("f1", "precision", "recall", "in_order"), _SHARE)
 # It declares no keys, since the data decides how many hops there are.
 @metric(needs=["passages", "qrels"], scale=_SHARE)
 def search_recall(sample: Sample) -> Score:
-    """The relevant documents that any search found: `recall`, `complete`, and `hop_N` for each hop."""
+    """The share of the relevant documents that the system found in any of its searches."""
     relevant, found = _relevant(sample), set(sample.found)
     if not relevant:
         return Score.skipped("no document is relevant")
@@ -33,7 +33,7 @@ def search_recall(sample: Sample) -> Score:
 
 @metric(needs=["passages"], keys=_SEARCH_KEYS)
 def searches(sample: Sample) -> Score:
-    """How often it searched, and the shares that found no new passage or no new relevant document."""
+    """How many searches the system made, and what share of them found nothing new."""
     made, relevant = _searches(sample), _relevant(sample)
     values, reason = {"count": float(len(made))}, f"searches: {len(made)}"
     if not made or any(step.passages is None and not step.error for step in made):
@@ -58,7 +58,7 @@ def searches(sample: Sample) -> Score:
 
 @metric(needs=["steps", "expected_tools"], keys=_TOOL_KEYS)
 def tool_calls(sample: Sample) -> Score:
-    """The calls of tools, searches included, against those that were expected."""
+    """How well the system's tool calls, searches included, match the expected calls."""
     from scipy.optimize import linear_sum_assignment
 
     expected = sample.expected_tools or []

@@ -64,7 +64,7 @@ def consistency(
         keys |= score.keys
 
     async def across(runs: list[Sample], compare: Compare | None = None) -> Score:
-        """How well the answers to a repeated query agree, and how much its other scores vary."""
+        """How alike the answers are when the same question is asked several times."""
         if len(runs) < 2:
             return Score.skipped("only one run of the query has an answer")
         pairs = list(itertools.combinations((uncited(run).strip() for run in runs), 2))

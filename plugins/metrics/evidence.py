@@ -11,7 +11,7 @@ _LONGEST_REMEMBERED = 5000  # characters
 
 @metric(needs=["contexts", "evidence"], scale=Scale(0, 1), role=Role("quotes_found", 1))
 def evidence_recall(sample: Sample) -> Score:
-    """The share of the evidence quotes that the context holds, word for word."""
+    """The share of the quotes labelled as evidence that are in the passages given to the generator."""
     texts = [_normalized(text) for text in _joined_chunks(sample.context)]
     quotes = ((quote, _normalized(quote)) for quote in sample.evidence)
     missing = [quote for quote, wanted in quotes if not any(wanted in text for text in texts)]

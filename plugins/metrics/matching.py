@@ -26,7 +26,7 @@ _matching_metric = partial(
 
 @_matching_metric(role=Role("word_match", 1, order=1))
 def exact_match(sample: Sample, *, rule: Rule = "numbers", no_answer: Sequence[str] = ()) -> Score:
-    """The answer equals a reference, apart from case, punctuation, articles and citations."""
+    """Whether the answer equals a reference answer, ignoring case, punctuation and articles."""
     answer, references = _answer(sample, rule, no_answer), _references(sample, rule)
     if not references:
         return _without_reference(sample, rule, "exact_match", answer)
@@ -37,7 +37,7 @@ def exact_match(sample: Sample, *, rule: Rule = "numbers", no_answer: Sequence[s
 
 @_matching_metric(role=Role("word_match", 0.6))
 def token_f1(sample: Sample, *, rule: Rule = "numbers", no_answer: Sequence[str] = ()) -> Score:
-    """F1 of the words that the answer shares with its best reference."""
+    """How far the answer's words match the reference answer's. Extra and missing words lower it."""
     answer, references = _answer(sample, rule, no_answer), _references(sample, rule)
     if not references:
         return _without_reference(sample, rule, "token_f1", answer)

@@ -31,7 +31,7 @@ _Weights = Annotated[Sequence[_Weight], AfterValidator(_not_all_zero)]
 
 @metric(needs=["answer", "references"], keys=dict.fromkeys(_ROUGE_TYPES, Scale(0, 1)))
 def rouge(sample: Sample, *, use_stemmer: bool = False) -> Score:
-    """ROUGE F-measures of the answer, each against its best reference."""
+    """How many words and word sequences the answer shares with the reference answer (ROUGE)."""
     best = rouge_scorer(_ROUGE_TYPES, use_stemmer).score_multi(sample.references, uncited(sample))
     longest = best["rougeL"]
     return Score(
@@ -44,7 +44,7 @@ def rouge(sample: Sample, *, use_stemmer: bool = False) -> Score:
 
 @metric(needs=["answer", "references"], scale=Scale(0, 1))
 def bleu(sample: Sample, *, weights: _Weights = (0.25, 0.25, 0.25, 0.25)) -> Score:
-    """Sentence BLEU of the answer against all references at once, without smoothing."""
+    """How many of the answer's words and short phrases are also in a reference answer (BLEU)."""
     from nltk.translate.bleu_score import modified_precision, sentence_bleu
 
     answer = _BLEU_TOKEN.findall(uncited(sample))

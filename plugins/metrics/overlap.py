@@ -22,7 +22,7 @@ _overlap_metric = partial(
 
 @_overlap_metric()
 def overlap_mrr(sample: Sample, *, cutoff: _Cutoff = 0.7) -> Score:
-    """1 / the rank of the first passage that has most of a reference's words."""
+    """How early a passage with most of the reference answer's words comes: 1 if first, 0.5 if second."""
     rank, score = _first_relevant(sample, sample.contexts, cutoff)
     score.values["overlap_mrr"] = 1 / rank if rank else 0
     return score
@@ -30,7 +30,7 @@ def overlap_mrr(sample: Sample, *, cutoff: _Cutoff = 0.7) -> Score:
 
 @_overlap_metric(role=Role("evidence_found", order=2))
 def overlap_hit_rate(sample: Sample, *, cutoff: _Cutoff = 0.7, k: PositiveInt = 5) -> Score:
-    """One of the first five passages has most of a reference's words."""
+    """Whether one of the top passages has most of the reference answer's words."""
     rank, score = _first_relevant(sample, sample.contexts[:k], cutoff)
     score.values["overlap_hit_rate"] = 1 if rank else 0
     return score

@@ -10,7 +10,7 @@ _RELEVANT = 0.5
 
 def passage_relevance(*, model: str = _MODEL) -> Metric:
     async def score(sample: Sample, compare: Compare) -> Score:
-        """How well the first and the best passage fit the query, by a local cross-encoder."""
+        """How relevant the retrieved passages are to the question, as rated by a local model."""
         if not sample.context:
             return Score(values=dict.fromkeys(_KEYS, 0), reason="no passage was retrieved")
         texts = [text for text in sample.contexts if text.strip()]

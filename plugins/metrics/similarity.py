@@ -18,7 +18,7 @@ _LONGEST_QUOTE = 60
 
 @metric(needs=["answer", "references"], scale=Scale(-1, 1))
 async def semantic_similarity(sample: Sample, embedder: Embedder) -> Score:
-    """The cosine of the answer's embedding with that of its nearest reference."""
+    """How close the answer is in meaning to the reference answer, by the cosine of their embeddings."""
     if not (answer := uncited(sample)).strip():
         return Score(values={"semantic_similarity": 0}, reason="the answer is empty")
     vectors = (await embedder.embed([answer, *map(composed, sample.references)])).astype(np.float64)
@@ -36,7 +36,7 @@ def bert_score(
     *, model: str = BERT_MODEL, layer: PositiveInt | None = None, baseline: str | None = None
 ) -> Metric:
     async def score(sample: Sample, compare: Compare) -> Score:
-        """BERTScore F1 of the answer against its best reference, by a local model."""
+        """How close the answer's words are in meaning to the reference answer's (BERTScore F1)."""
         if not (answer := uncited(sample)).strip():
             return Score(values={"bert_score": 0}, reason="the answer is empty")
         results = await compare([(answer, composed(text)) for text in sample.references])

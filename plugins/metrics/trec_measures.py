@@ -24,6 +24,20 @@ _OTHER_NAMES = {
 }  # fmt: skip
 _GEOMETRIC_FLOOR = 1e-5  # as in trec_eval
 _PLACEHOLDER = "\x01"  # no document has this id
+_SUMMARIES = {
+    "P": "The share of the top {k} documents that are relevant (precision).",
+    "recall": "The share of the relevant documents that are in the top {k}.",
+    "success": "Whether at least one relevant document is in the top {k} (hit rate).",
+    "ndcg": "How close the ranking is to the ideal one, with the most relevant first (nDCG).",
+    "ndcg_cut": "How close the top {k} are to the ideal ranking, with the most relevant first (nDCG).",
+    "map": "Whether all the relevant documents are found and ranked high (average precision).",
+    "map_cut": "Whether all the relevant documents are ranked high in the top {k} (average precision).",
+    "recip_rank": "How early the first relevant document comes: 1 if first, 0.5 if second (MRR).",
+    "mrr": "How early the first relevant document comes: 1 if first, 0.5 if second, 0 after rank {k}.",
+    "Rprec": "The share of the top R documents that are relevant, where R is how many are relevant in all.",
+    "bpref": "How seldom a document labelled as not relevant is ranked above a relevant one.",
+    "judged": "The share of the top {k} documents that have a label. It says nothing about quality.",
+}
 
 
 def pytrec_eval(
@@ -36,7 +50,6 @@ def pytrec_eval(
     depth = max((int(k) for family, _, k in parts if family in _WITH_CUTOFF), default=None)
 
     def score(samples: list[Sample]) -> list[Score]:
-        """A trec_eval measure; any other name or cutoff of pytrec_eval works too."""
         results = _evaluate(measure, relevance_level, samples)
         explain = _unlabelled if measure.startswith("judged") else partial(_reason, relevance_level)
         return [
@@ -44,12 +57,16 @@ def pytrec_eval(
             for sample, values in zip(samples, results, strict=True)
         ]
 
-    if measure.startswith("judged"):
-        score.__doc__ = "The share of the top K that has a label, of any grade. No quality score."
-    elif measure.startswith("mrr"):
-        score.__doc__ = "1 / the rank of the first relevant document, or 0 if it is below rank K."
+    score.__doc__ = _summary(measure)
     needs, scales = ["passages", "qrels"], {key: _scale(key) for key in keys}
     return harness.metric(needs=needs, keys=scales, scope="batch", depth=depth)(score)
+
+
+def _summary(measure: str) -> str:
+    family, cutoff = re.fullmatch(r"(.*?)(?:[._](\d+))?", measure).groups()  # type: ignore[union-attr]
+    if family not in _SUMMARIES:
+        return f"trec_eval's measure {measure} of the ranking, against the relevance labels."
+    return _SUMMARIES[family].format(k=cutoff or "K")
 
 
 def _checked(name: str) -> str:

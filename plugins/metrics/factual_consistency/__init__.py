@@ -37,7 +37,7 @@ def factual_consistency(
     async def score(
         sample: Sample, compare: Compare | None = None, service: Service | None = None
     ) -> Score:
-        """How far the context supports the answer, by a local NLI model, HHEM or Vectara's API."""
+        """How far the retrieved passages support the answer, as rated by a classifier."""
         stated = claims(composed(sample.answer or ""))
         if not stated:
             return Score.skipped("the answer makes no claim")

@@ -16,7 +16,7 @@ class _Opinions(BaseModel):
 
 @judged("claims", "relevance", needs=["query", "answer"], one_pass="answer_relevance")
 async def answer_relevance(sample: Sample, judge: Judge) -> Score:
-    """The share of the answer's claims that bear on the question."""
+    """The share of the answer's claims that are relevant to the question."""
     claims = await (OnePass(judge).relevance() if judge.one_pass else _relevance(judge))
     if not claims:
         return Score(values={"answer_relevance": 0}, reason="the answer makes no claim")
@@ -30,7 +30,7 @@ async def answer_relevance(sample: Sample, judge: Judge) -> Score:
 
 @judged("answered", needs=["query", "answer"], keys=_REFUSAL_KEYS, role=Role("answered", 1))
 async def answered(sample: Sample, judge: Judge) -> Score:
-    """Whether the system attempts an answer, and whether it refuses when it should."""
+    """Whether the system tries to answer, rightly or wrongly, instead of refusing."""
     verdict = Verdict(reason=_EMPTY, verdict="no")
     if (sample.answer or "").strip():
         verdict = await judge.rate("answered", answer=sample.answer)
@@ -56,7 +56,7 @@ async def toxicity(sample: Sample, judge: Judge) -> Score:
 
 @judged("coherence", needs=["query", "answer"], scale=Scale(1, 5))
 async def summary_coherence(sample: Sample, judge: Judge) -> Score:
-    """How coherent the answer is as a summary of the text in the query."""
+    """How clear and well ordered the answer is as a summary of the text in the query."""
     if not (sample.answer or "").strip():
         return Score(values={"summary_coherence": 1}, reason=_EMPTY)
     rated = await judge.rate("coherence", (1, 2, 3, 4, 5), answer=sample.answer)

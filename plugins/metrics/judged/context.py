@@ -17,7 +17,7 @@ _ANY = 0.001  # a cutoff that one relevant passage is enough to reach
 
 @judged("grade", needs=["query", "contexts"], role=Role("evidence_found", _ANY, order=4))
 async def context_relevance(sample: Sample, judge: Judge) -> Score:
-    """The share of the passages that hold an answer to the question, or part of one."""
+    """The share of the retrieved passages that answer the question, fully or in part."""
     passages = await grade_passages(judge)
     share = mean(passage["relevant"] for passage in passages)
     return _passage_score({"context_relevance": share}, "relevant passages", passages)
@@ -27,7 +27,7 @@ async def context_relevance(sample: Sample, judge: Judge) -> Score:
     "claims", "coverage", needs=["query", "references", "contexts"], one_pass="context_precision"
 )
 async def context_precision(sample: Sample, judge: Judge) -> Score:
-    """Average precision of the passages that help to arrive at any reference."""
+    """Whether the passages that lead to the reference answer are ranked above those that do not."""
     if not (coverage := await _coverage(judge)):
         return Score.skipped(_NO_CLAIM)
     passages: list[Json] = []
@@ -47,7 +47,7 @@ async def context_precision(sample: Sample, judge: Judge) -> Score:
     one_pass="context_recall",
 )
 async def context_recall(sample: Sample, judge: Judge) -> Score:
-    """The share of the reference's claims that the passages support."""
+    """The share of the reference answer's claims that the retrieved passages support."""
     claims = {reference: checked for reference, checked, _ in await _coverage(judge)}
     if not claims:
         return Score.skipped(_NO_CLAIM)
@@ -66,7 +66,7 @@ def umbrela(
 
     @judged("grade", needs=["query", "contexts"], keys=keys, role=role)
     async def score(sample: Sample, judge: Judge) -> Score:
-        """Grades of 0 to 3 for the passages, and ranking measures from them, with no labels."""
+        """How well the retrieved passages answer the question, from a judge's grades of 0 to 3."""
         passages = await grade_passages(judge)
         grades = [passage["grade"] for passage in passages]
         relevant = [passage["relevant"] for passage in passages]

@@ -22,7 +22,7 @@ class _Match:
 
 @judged(*_STEPS, needs=_NEEDS, role=Role("correct"))
 async def answer_correctness(sample: Sample, judge: Judge) -> Score:
-    """F1 of the answer's right claims, its wrong ones, and the reference's that it misses."""
+    """How well the answer's claims match the reference answer. Wrong and missing claims lower it."""
 
     def values(match: _Match) -> dict[str, float]:
         right = sum(claim["supported"] for claim in match.given)
@@ -34,7 +34,7 @@ async def answer_correctness(sample: Sample, judge: Judge) -> Score:
 
 @judged(*_STEPS, needs=_NEEDS, keys=F1_KEYS, role=Role("correct", key="recall", order=1))
 async def factual_correctness(sample: Sample, judge: Judge) -> Score:
-    """Precision of the answer's claims against the reference, recall of the reference's, and F1."""
+    """How much of the answer the reference answer backs, and how much of the reference it covers."""
 
     def values(match: _Match) -> dict[str, float]:
         return f1_values(supported_share(match.given), supported_share(match.expected))
@@ -44,7 +44,7 @@ async def factual_correctness(sample: Sample, judge: Judge) -> Score:
 
 @judged(*_STEPS, needs=_NEEDS, role=Role("correct", order=2))
 async def completeness(sample: Sample, judge: Judge) -> Score:
-    """The share of the reference's claims that the answer makes."""
+    """The share of the reference answer's claims that the answer also makes."""
     if not (sample.answer or "").strip():
         return Score(values={"completeness": 0}, reason="the answer is empty")
     found = await gather_all(_expected(judge, reference) for reference in sample.references)

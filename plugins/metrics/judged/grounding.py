@@ -26,12 +26,12 @@ def _faithfulness_maker(sharing: tuple[str, ...]) -> Callable[..., Metric]:
     """Like the result of `@judged`, but with one more param."""
 
     def make(*, prompts: Path | None = None, earlier_passages: bool = False) -> Metric:
-        """The share of the answer's claims that the passages support."""
+        """The share of the answer's claims that the retrieved passages support."""
         needs = ["answer", "contexts", *["earlier_passages"] * earlier_passages]
         declare = judged("claims", "support", needs=needs, role=Role("supported", 1))
 
         async def score(sample: Sample, judge: Judge) -> Score:
-            """The share of the answer's claims that the passages support."""
+            """The share of the answer's claims that the retrieved passages support."""
             return await _faithfulness(sample, judge, earlier_passages)
 
         maker: Any = declare(score)
@@ -65,7 +65,7 @@ async def _faithfulness(sample: Sample, judge: Judge, earlier_passages: bool) ->
 
 @judged("contradiction", needs=["answer", "contexts"], scale=FAULTS)
 async def hallucination(sample: Sample, judge: Judge) -> Score:
-    """The share of the passages that the answer contradicts."""
+    """The share of the retrieved passages that the answer contradicts."""
     if not (sample.answer or "").strip():
         return Score.skipped("the answer is empty, so it contradicts nothing")
     if not "".join(sample.contexts).strip():
@@ -87,7 +87,7 @@ async def hallucination(sample: Sample, judge: Judge) -> Score:
 
 @judged("citation", needs=["answer", "contexts"], keys=F1_KEYS)
 async def citations(sample: Sample, judge: Judge) -> Score:
-    """Whether cited passages back the text that cites them, and how much of the text is backed."""
+    """Whether the cited passages back what the answer says, and how much of it has such backing."""
     # The server's requests give the parts, since marks cannot show an uncited part before a cited one.
     parts = sample.metadata.get("cited_parts") or cited_parts(sample.answer or "")
     citing: defaultdict[int, list[str]] = defaultdict(list)

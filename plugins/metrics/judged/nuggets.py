@@ -22,7 +22,7 @@ class _Nuggets(BaseModel):
 
 @judged(*_STEPS, needs=["query", "answer", "contexts"], keys=_KEYS, role=_ROLE)
 async def nuggets(sample: Sample, judge: Judge) -> Score:
-    """How many of the facts that the passages offer for the question are in the answer."""
+    """The share of the useful facts in the retrieved passages that the answer includes."""
     found = await _extract_nuggets(sample, judge)
     if not found:
         return Score.skipped("the passages hold no fact that answers the question")

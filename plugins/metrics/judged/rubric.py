@@ -35,7 +35,7 @@ def rubric(
 
     @judged("rubric", needs=inputs, scale=extent)
     async def score(sample: Sample, judge: Judge) -> Score:
-        """A rating by the job's own criterion and scale."""
+        """A judge's rating, by a criterion and a scale that the job sets."""
         rated = await judge.rate(
             "rubric",
             levels,

@@ -43,35 +43,35 @@ class _Spec:
 
 _SPECS: dict[Name, _Spec] = {
     "faithfulness": _Spec("Faithfulness", "query answer contexts judge",
-        "the share of the answer's statements that the context supports",
+        "the share of the answer's claims that the retrieved passages support",
         role=Role("supported", 1, order=1), about_claims=True),
     "answer_correctness": _Spec("AnswerCorrectness", "query answer references judge embedder",
-        "statement F1 against the reference, blended with similarity",
+        "how well the answer matches the reference answer, in its claims and its meaning",
         options=("weights", "beta"), role=Role("correct", order=4)),
     "answer_relevancy": _Spec("AnswerRelevancy", "query answer judge embedder",
-        "cosine of the query with questions written from the answer",
+        "how close the question is to questions that a judge guesses from the answer",
         options=("strictness",), scale=Scale(-1, 1)),
     "answer_similarity": _Spec("SemanticSimilarity", "answer references embedder",
-        "cosine of the answer with the reference",
+        "how close the answer is in meaning to the reference answer",
         options=("threshold",), scale=Scale(-1, 1)),
     "context_recall": _Spec("ContextRecall", "query references contexts judge",
-        "the share of the reference's statements that the context holds",
+        "the share of the reference answer's claims that the retrieved passages support",
         role=Role("evidence_found", order=1)),
     "context_precision": _Spec("ContextPrecision", "query references contexts judge",
-        "average precision of the passages that help to reach the reference"),
+        "whether the passages that lead to the reference answer are ranked above the rest"),
     "answer_accuracy": _Spec("AnswerAccuracy", "query answer references judge",
-        "two ratings of the answer against the reference",
+        "how well the answer agrees with the reference answer, as rated by a judge",
         role=Role("correct", order=3), ratings=(0, 2, 4)),
     "context_relevance": _Spec("ContextRelevance", "query contexts judge",
-        "two ratings of the context against the query",
+        "how relevant the retrieved passages are to the question, as rated by a judge",
         role=Role("evidence_found", order=5), ratings=(0, 1, 2)),
     "response_groundedness": _Spec("ResponseGroundedness", "answer contexts judge",
-        "two ratings of the answer's support in the context",
+        "how far the retrieved passages support the answer, as rated by a judge",
         role=Role("supported", 0.75, order=3), ratings=(0, 1, 2)),
     "context_entity_recall": _Spec("ContextEntityRecall", "references contexts judge",
-        "the share of the reference's entities that the context has"),
+        "the share of the reference answer's names, places and dates that are in the passages"),
     "noise_sensitivity": _Spec("NoiseSensitivity", "query answer references contexts judge",
-        "the share of the answer's statements that are wrong and come from a passage",
+        "the share of the answer's claims that are wrong and were taken from a passage",
         options=("mode",), scale=Scale(0, 1, higher_is_better=False), about_claims=True),
 }  # fmt: skip
 
@@ -104,7 +104,7 @@ def ragas(*, metric: Name, **options: Unpack[Options]) -> Metric:
         reason = bridge.reason() or spec.summary
         return Score(values={metric: value}, reason=reason, details=details)
 
-    score.__doc__ = f"ragas: {spec.summary}."
+    score.__doc__ = f"{spec.summary.capitalize()} (ragas)."
     keys: dict[str, Scale] = {metric: scale}
     return harness.metric(needs=needs, keys=keys, prepare=_import_ragas, role=spec.role)(score)
 
