@@ -16,6 +16,7 @@ from support import Outcome, Server
 from third_party import ENTRY_POINTS
 
 from harness.cli import cli
+from harness.core.progress import progress
 from harness.gateway.batch_api import providers, rounds
 from harness.gateway.remote import caller
 from harness.gateway.traffic import cache
@@ -81,6 +82,19 @@ def short_pauses(monkeypatch):
 def few_resamples(monkeypatch):
     """For tests that do not check where a bootstrap interval ends."""
     monkeypatch.setattr("harness.analysis.stats.calibration._RESAMPLES", 100)
+
+
+@pytest.fixture
+def indexed(monkeypatch):
+    """The number of passages in each index that is built."""
+    sizes = []
+
+    def counted(label, total):
+        sizes.append(total)
+        return progress(label, total)
+
+    monkeypatch.setattr("harness.engine.stages.index.progress", counted)
+    return sizes
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from harness.analysis.results import total_spent
 from harness.core.console import note
 from harness.core.errors import JobError
+from harness.core.progress import progress
 from harness.engine.evaluation import Evaluation
 from harness.engine.planning.generator import needs_fresh_answers
 from harness.engine.stages.generation import Generation
@@ -65,6 +66,9 @@ async def in_rounds(
     await launch()
     if not session.batch_calls:
         return
-    while await session.run(session.batch_calls.rounds.advance(wait)):
+    while True:
+        with progress("waiting for the provider's batch"):
+            if not await session.run(session.batch_calls.rounds.advance(wait)):
+                return
         await asyncio.to_thread(plan_again)  # a plugin's setup may run an event loop of its own
         await launch()

@@ -13,11 +13,11 @@ from harness.api.results import Results, as_path
 from harness.api.run import Runs, run_job, score_samples
 from harness.api.samples import Samples, read_samples
 from harness.api.score import score_run
-from harness.core.console import progress_after
 from harness.core.environment import private_dotenv
 from harness.core.errors import JobError, suggestion
 from harness.core.loops import run_to_end
 from harness.core.metrics import Metric
+from harness.core.progress import progress_after
 from harness.core.records import Json
 from harness.core.redaction import scrub
 from harness.engine.planning.gates import Baseline

@@ -18,6 +18,7 @@ from harness.core.arguments import argument
 from harness.core.console import collected_notes, note
 from harness.core.errors import JobError
 from harness.core.loops import run_to_end
+from harness.core.progress import progress
 from harness.core.records import Json, Sample
 from harness.engine import provenance
 from harness.engine.evaluation import Evaluation, launch_all
@@ -60,6 +61,7 @@ def run_job(
     for variant in files if output else ():
         check_writable(Path(output or "", variant), job.tasks)
     with (
+        progress("the estimate" if dry_run else "the run"),
         collected_notes(header["notes"]) as notes,
         Session(
             job.budget,
@@ -77,6 +79,7 @@ def run_job(
         cluster = _cluster(scheduler, files, gateways) if scheduler and not dry_run else None
         evaluations: list[Evaluation] = []
 
+        @progress("preparing")
         def plan_all() -> None:
             evaluations.clear()
             indexes.close()
@@ -123,7 +126,11 @@ def run_job(
 async def score_samples(source: Source, use_cache: bool) -> tuple[Json, Runs]:
     """For a job that brings its samples. No file is written but the cache."""
     header, file = new_header(), JobFile(source, datasets=False)
-    with collected_notes(header["notes"]), Session(file.job.budget, use_cache=use_cache) as session:
+    with (
+        progress("the run"),
+        collected_notes(header["notes"]),
+        Session(file.job.budget, use_cache=use_cache) as session,
+    ):
         # In a thread, since loading a model would block the caller's event loop.
         gateway = Gateway(session, file.job, file.find)
         evaluation = await asyncio.to_thread(Evaluation, file, gateway, Indexes())
@@ -138,6 +145,7 @@ def new_header() -> Json:
     return {"command": None, "run_id": uuid.uuid4().hex, "started_at": now, "notes": []}
 
 
+@progress("writing the results")
 def written(
     evaluations: Sequence[Evaluation], header: Json, output: Path, baseline: Baseline | None
 ) -> tuple[Json, Runs]:

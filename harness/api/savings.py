@@ -50,7 +50,7 @@ def one_pass_saving(
     if settings <= set(overrides) or not spent["calls"]:
         return {}
     try:
-        with redirect_stderr(StringIO()):  # its progress and notes would all be there twice
+        with redirect_stderr(StringIO()):  # its notes would all be there twice
             after = _total(dry_run([*overrides, *sorted(settings)]))
     except JobError:  # the job has prompts of its own, which one pass cannot use
         return {}

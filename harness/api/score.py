@@ -9,6 +9,7 @@ from harness.core.arguments import argument
 from harness.core.console import collected_notes
 from harness.core.errors import JobError
 from harness.core.loops import run_to_end
+from harness.core.progress import progress
 from harness.core.records import Json, Sample
 from harness.engine import provenance
 from harness.engine.evaluation import launch_all
@@ -40,7 +41,10 @@ def score_run(
         check_writable(output, run.sheets)
     elif not dry_run:
         raise JobError(f"say where the results go, with {argument('output_dir')}")
-    with collected_notes(header["notes"]) as notes:
+    with (
+        progress("the estimate" if dry_run else "the run"),
+        collected_notes(header["notes"]) as notes,
+    ):
         job = FinishedJob(run, metrics, overrides)
         file = job.file
         with Session(file.job.budget, use_cache=use_cache, dry_run=dry_run) as session:

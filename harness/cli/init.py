@@ -84,8 +84,9 @@ def _as_options(advice: str) -> str:
 def _own_job(paths: Sequence[Path], settings: Sequence[str], folder: Path) -> str:
     """Its text. What the files were taken to be is printed."""
     from harness.cli.init_job import first_job
-    from harness.core.console import collected_notes, progress_after
+    from harness.core.console import collected_notes
     from harness.core.display import Block, Table, as_text, one_line
+    from harness.core.progress import progress_after
 
     with collected_notes(), progress_after(5):
         text, questions, metrics = first_job(paths, settings, folder)

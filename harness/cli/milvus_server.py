@@ -9,8 +9,8 @@ from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.models.containers import Container
 
 import docker
-from harness.core.console import announce, progress
 from harness.core.errors import JobError
+from harness.core.progress import announce, progress
 
 # docker/compose.yml describes the same server.
 IMAGE = "milvusdb/milvus:v3.0.6"
@@ -74,11 +74,10 @@ def up(client: docker.DockerClient, port: int | None) -> None:
             ) from error
     container.reload()
     # This needs no timeout: Docker reports the container unhealthy if it starts too slowly.
-    with progress("waiting for Milvus") as advance:
+    with progress("waiting for Milvus"):
         while _state(container) == "starting":
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             container.reload()
-            advance(1)
     if _state(container) != "healthy":
         log = container.logs(tail=_LOG_LINES).decode(errors="replace")
         raise JobError(f"{NAME} is {_state(container)}. Its log ends:\n{log}")

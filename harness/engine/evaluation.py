@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness.analysis.sheet import Sheet
-from harness.core.console import announce, note
+from harness.core.console import note
 from harness.core.errors import JobError
+from harness.core.progress import announce, variant_place, working_on
 from harness.core.records import Json, Sample
 from harness.core.redaction import without_secrets
 from harness.engine import provenance
@@ -66,8 +68,6 @@ class Evaluation:
         return self._gateway.traffic.stop_reason or self._cut_short
 
     async def launch(self, plan: Plan) -> None:
-        if self.variant or len(self.plans) > 1:
-            announce(f"{self.variant}/{plan.name}".lstrip("/"))
         await self.finish(plan, await self.launch_part(plan, plan.samples), {})
 
     async def launch_part(self, plan: Plan, samples: Sequence[Sample]) -> Sequence[Sample]:
@@ -163,6 +163,7 @@ def _prompts(plan: Plan) -> bool:
 
 
 async def launch_all(evaluations: Sequence[Evaluation], baseline: Baseline | None = None) -> None:
+    announce(_size(evaluations))
     # Plans that share an index run one after another, so that only one index is open at a time.
     by_index: dict[object, list[tuple[Evaluation, Plan]]] = {}
     in_waves: dict[str, list[tuple[Evaluation, Plan]]] = {}  # by task
@@ -173,11 +174,34 @@ async def launch_all(evaluations: Sequence[Evaluation], baseline: Baseline | Non
             else:
                 index = plan.retrieval.index if plan.retrieval else object()
                 by_index.setdefault(index, []).append((evaluation, plan))
+    tasks = _task_places(evaluations)
+    launched: Counter[str] = Counter()  # variants, by task
     for users in by_index.values():
         for evaluation, plan in users:
-            await evaluation.launch(plan)
-    for users in in_waves.values():
-        await _launch_in_waves(users, baseline or Baseline())
+            launched[plan.name] += 1
+            place = variant_place(launched[plan.name], len(evaluations), tasks[plan.name])
+            with working_on(place, evaluation.variant):
+                await evaluation.launch(plan)
+    for name, users in in_waves.items():
+        await _launch_in_waves(users, baseline or Baseline(), tasks[name])
+
+
+def _size(evaluations: Sequence[Evaluation]) -> str:
+    plans = [plan for evaluation in evaluations for plan in evaluation.plans]
+    counts = {"variant": len(evaluations)} if evaluations[0].variant else {}
+    counts |= {"task": len(evaluations[0].plans), "sample": sum(len(it.samples) for it in plans)}
+    size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    verb = "estimating" if plans[0].dry_run else "running"
+    return f"{verb} {size}{' in all' * (len(plans) > 1)}"
+
+
+def _task_places(evaluations: Sequence[Evaluation]) -> dict[str, str]:
+    """For progress, by the task's name."""
+    names = dict.fromkeys(plan.name for evaluation in evaluations for plan in evaluation.plans)
+    return {
+        name: f"task {name}" + f" ({number} of {len(names)})" * (len(names) > 1)
+        for number, name in enumerate(names, 1)
+    }
 
 
 def _may_stop_early(plan: Plan, variants: int, baseline: Baseline | None, is_batched: bool) -> bool:
@@ -193,14 +217,17 @@ def _may_stop_early(plan: Plan, variants: int, baseline: Baseline | None, is_bat
     return not plan.dry_run and bool(variants > 1 or (baseline and baseline.folder))
 
 
-async def _launch_in_waves(users: list[tuple[Evaluation, Plan]], baseline: Baseline) -> None:
+async def _launch_in_waves(
+    users: list[tuple[Evaluation, Plan]], baseline: Baseline, task: str
+) -> None:
     variants = {
         each.variant: Waves(
             plan, each.launch_part, baseline.run(each.variant), not each.has_own_launch(plan)
         )
         for each, plan in users
     }
-    await run_waves(variants, lambda: any(each.stop_reason for each, _ in users))
+    await run_waves(variants, task, lambda: any(each.stop_reason for each, _ in users))
     for evaluation, plan in users:
         waves = variants.pop(evaluation.variant)  # or a sweep would hold all its samples twice
-        await evaluation.finish(plan, waves.scored(), waves.outcome)
+        with working_on(task, evaluation.variant):
+            await evaluation.finish(plan, waves.scored(), waves.outcome)

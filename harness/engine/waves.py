@@ -4,13 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 from harness.analysis import stopping
 from harness.analysis.sheet import SampleSummary, Sheet
 from harness.analysis.stored import Run
-from harness.core.console import announce, progress, progress_after
 from harness.core.hashing import digest
+from harness.core.progress import variant_place, working_on
 from harness.core.records import Json, Sample
 from harness.engine.planning.gates import planned_pairing
 from harness.engine.planning.plan import Plan
@@ -20,7 +20,6 @@ from harness.engine.stages.retrieval import Reranking, Retrieval
 from harness.engine.stages.store import SampleStore
 
 Launch = Callable[[Plan, Sequence[Sample]], Awaitable[Sequence[Sample]]]
-_QUIET_SECONDS = 30  # or every stage of every wave would have a line of progress
 
 
 class Waves:
@@ -90,28 +89,34 @@ class Waves:
         return SampleStore(map(self._scored.__getitem__, order)).loaded()
 
 
-async def run_waves(variants: Mapping[str, Waves], is_halted: Callable[[], bool]) -> None:
+async def run_waves(
+    variants: Mapping[str, Waves], task: str, is_halted: Callable[[], bool]
+) -> None:
     """One variant runs until its verdict is known. Several race, and those that stay in run whole.
 
     Once a run `is_halted`, as by its budget, it has gaps, so no look is taken.
+    `task` is how progress names it.
     """
-    by_index: dict[object, list[Waves]] = {None: []}
-    for waves in variants.values():
-        by_index.setdefault(waves.plan.retrieval and waves.plan.retrieval.index, []).append(waves)
+    by_index: dict[object, list[str]] = {None: []}
+    for name, waves in variants.items():
+        by_index.setdefault(waves.plan.retrieval and waves.plan.retrieval.index, []).append(name)
     # Only one index is open at a time, so all but the last are searched before the race starts.
+    turns = count(1)
     for number, users in enumerate(by_index.values(), 1):
-        for waves in users:
-            await waves.run_ahead(close_index=number < len(by_index))
+        for name in users:
+            with working_on(variant_place(next(turns), len(variants), task), name):
+                await variants[name].run_ahead(close_index=number < len(by_index))
     running, first = dict(variants), next(iter(variants.values()))
     if len(variants) == 1:
         first.outcome = {"alpha": stopping.FINAL_ALPHA}
-    with progress("in waves", len(first.plan.samples)) as advance, progress_after(_QUIET_SECONDS):
-        for wave, part in enumerate(first.parts):
-            for waves in running.values():
+    for wave, part in enumerate(first.parts):
+        place = f"{task}, wave {wave + 1} of {len(first.parts)}"
+        for turn, (name, waves) in enumerate(running.items(), 1):
+            with working_on(variant_place(turn, len(running), place), name):
                 await waves.launch(wave)
-            advance(len(part))
-            if not part or not any(first.parts[wave + 1 :]) or is_halted():
-                continue
+        if not part or not any(first.parts[wave + 1 :]) or is_halted():
+            continue
+        with working_on(place, ""):
             if len(variants) == 1 and stopping.is_decided(await first.look()):
                 first.stop()
                 break
@@ -119,4 +124,3 @@ async def run_waves(variants: Mapping[str, Waves], is_halted: Callable[[], bool]
                 looks = {name: await waves.look() for name, waves in running.items()}
                 for name, leader in stopping.out_of_the_race(looks).items():
                     running.pop(name).stop(leader)
-                    announce(f"{name} is dropped: it is behind {leader}")

@@ -12,9 +12,10 @@ import regex
 from numpy.typing import NDArray
 from pydantic import BaseModel, StringConstraints
 
-from harness.core.console import note, progress
+from harness.core.console import note
 from harness.core.display import one_line
 from harness.core.errors import CallError, JobError
+from harness.core.progress import progress
 from harness.core.text import UNSPACED, folded
 from harness.engine.stages.pool import BATCH, together
 from harness.files.prompts import Prompt

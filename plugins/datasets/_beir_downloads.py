@@ -1,5 +1,6 @@
 """BEIR's public datasets. The checksums are those in its README."""
 
+import sys
 import zipfile
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def download(id: str, mirror: str, md5: str | None, folder: Path) -> tuple[Path,
     pooch.get_logger().setLevel("WARNING")
 
     def fetch(*arguments: object) -> None:
-        with _LimitedBar(unit="B", unit_scale=True) as bar:
+        pause = 0.1 if sys.stderr.isatty() else 30  # a log keeps every bar that is drawn
+        with _LimitedBar(unit="B", unit_scale=True, leave=False, mininterval=pause) as bar:
             pooch.HTTPDownloader(progressbar=bar)(*arguments)
 
     try:

@@ -63,7 +63,7 @@ def test_init_writes_a_job_that_runs_and_overwrites_nothing(command):
 def test_json_goes_to_stdout_and_progress_to_stderr(run):
     outcome = run(job(fruit(), ["retriever_map"], retriever={"type": "bm25"}), "--json")
     assert json.loads(outcome.stdout) == outcome.results
-    assert "indexing: 3/3" in outcome.stderr
+    assert "running 1 task, 2 samples\n" in outcome.stderr
 
 
 def test_a_new_run_leaves_no_stale_file(run, server):

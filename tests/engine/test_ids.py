@@ -173,12 +173,14 @@ def test_a_number_sign_after_a_space_starts_no_fragment(run):
     assert run(own, *LOOSE).value(MRR) == pytest.approx(1 / 3)
 
 
-def test_labels_that_the_corpus_lacks_stop_the_run_before_it_is_indexed(run, refused, server):
+def test_labels_that_the_corpus_lacks_stop_the_run_before_it_is_indexed(
+    run, refused, server, indexed
+):
     rows = [{"source_id": "KB-7", "reference": "nine"}]
     own = searched(rows, retriever=BM25 | {"reranker_model": model(server)})
     message = refused(own)
     assert "the corpus has ids such as 'bus.md', and the labels 'KB-7'" in message
-    assert ("dataset.columns.source_id" in message, "indexing" in message) == (True, False)
+    assert "dataset.columns.source_id" in message and not indexed
     assert not server.calls
     assert "'KB-7'" in run(searched(rows, ["overlap_hit_rate"])).stderr  # it needs no ids
 
@@ -249,13 +251,13 @@ def test_a_reference_context_that_no_document_holds_is_shown_as_text(run):
     assert "such as 'Trams rest." in outcome.stderr
 
 
-def test_a_tagged_context_is_no_second_document(run):
+def test_a_tagged_context_is_no_second_document(run, indexed):
     rows = [
         {"user_input": "cats", "reference_contexts": [tag + "cats"]} for tag in ("", "<2-hop>\n\n")
     ]
     write_jsonl("a.jsonl", rows)
     outcome = run(job({"format": "ragas", "path": "a.jsonl"}, [MRR], retriever=BM25))
-    assert (outcome.value(MRR), "indexing: 1/1" in outcome.stderr) == (1, True)
+    assert (outcome.value(MRR), indexed) == (1, [1])
 
 
 @pytest.mark.parametrize("corpus", ["docs", None])

@@ -18,16 +18,18 @@ def variant(name):
 
 
 @pytest.mark.parametrize("options", [(), ("--no_cache",)])
-def test_two_embedders_by_three_depths_embed_and_index_the_corpus_twice(run, server, options):
+def test_two_embedders_by_three_depths_embed_and_index_the_corpus_twice(
+    run, server, indexed, options
+):
     matrix = {
         f"{RETRIEVER}.top_k": [1, 2, 3],
         f"{RETRIEVER}.index_embedding_model.api_endpoint.model_id": ["org/small", "org/large"],
     }
     retriever = {"index_embedding_model": model(server)}
-    outcome = run(job(fruit(), ["retriever_set_P"], retriever=retriever, matrix=matrix), *options)
+    run(job(fruit(), ["retriever_set_P"], retriever=retriever, matrix=matrix), *options)
     corpus_calls = [it for it in server.calls if "cherries have stones" in it.body["input"]]
     assert sorted(call.body["model"] for call in corpus_calls) == ["org/large", "org/small"]
-    assert (outcome.stderr.count("indexing:"), summary()["spent"]["calls"]) == (2, 4)
+    assert (indexed, summary()["spent"]["calls"]) == ([3, 3], 4)
     for k in (1, 2, 3):
         own = variant(f"top_k={k},index_embedding_model=org_large")
         assert own.value("retriever_set_P") == pytest.approx(1 / k)

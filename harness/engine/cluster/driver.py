@@ -11,8 +11,9 @@ from typing import Any
 from distributed import Client, KilledWorker, Queue
 from distributed.client import FutureCancelledError
 
-from harness.core.console import Advance, note
+from harness.core.console import note
 from harness.core.errors import JobError, describe
+from harness.core.progress import Advance
 from harness.core.records import Sample
 from harness.engine.cluster.coordination import DriverSide
 from harness.engine.cluster.link import Link

@@ -6,9 +6,10 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from harness.core.console import note, progress
+from harness.core.console import note
 from harness.core.errors import JobError
 from harness.core.hashing import digest
+from harness.core.progress import progress
 from harness.core.records import Document, Json, Passage
 from harness.core.text import word_starts
 from harness.engine.stages.chunking import Chunker

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from harness.core.console import Advance, progress
 from harness.core.errors import CallError
+from harness.core.progress import Advance, progress
 from harness.core.records import Passage
 from harness.engine.stages.corpus import Corpus
 from harness.gateway.traffic.usage import Meter
@@ -43,7 +43,7 @@ class Index:
 
 
 class _WithProgress:
-    """The corpus, moving a progress bar. Each pass over it starts the bar again."""
+    """The corpus, counted as it is read. Each pass over it starts the count again."""
 
     def __init__(self, corpus: Corpus, advance: Advance) -> None:
         self._corpus, self._advance, self._read = corpus, advance, 0

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TypeVar
 
-from harness.core.console import Advance, progress
+from harness.core.progress import Advance, progress
 from harness.core.records import Sample
 from harness.engine.stages.store import SampleStore
 from harness.gateway.traffic.limits import priority

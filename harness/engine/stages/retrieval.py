@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
-from harness.core.console import Advance, note, progress
+from harness.core.console import note
 from harness.core.errors import CallError, JobError
+from harness.core.progress import Advance, progress
 from harness.core.records import Passage, Sample
 from harness.core.redaction import scrub
 from harness.engine.stages.index import Index

@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
-from harness.core.console import Advance, progress
 from harness.core.errors import JobError, describe
+from harness.core.progress import Advance, progress
 from harness.core.records import Sample, only_generation_failed
 from harness.core.redaction import scrub
 from harness.engine.stages.pool import in_batches, together
