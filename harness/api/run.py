@@ -61,7 +61,7 @@ def run_job(
     for variant in files if output else ():
         check_writable(Path(output or "", variant), job.tasks)
     with (
-        progress("the estimate" if dry_run else "the run"),
+        progress("working"),
         collected_notes(header["notes"]) as notes,
         Session(
             job.budget,
@@ -127,7 +127,7 @@ async def score_samples(source: Source, use_cache: bool) -> tuple[Json, Runs]:
     """For a job that brings its samples. No file is written but the cache."""
     header, file = new_header(), JobFile(source, datasets=False)
     with (
-        progress("the run"),
+        progress("working"),
         collected_notes(header["notes"]),
         Session(file.job.budget, use_cache=use_cache) as session,
     ):

@@ -42,7 +42,7 @@ def score_run(
     elif not dry_run:
         raise JobError(f"say where the results go, with {argument('output_dir')}")
     with (
-        progress("the estimate" if dry_run else "the run"),
+        progress("working"),
         collected_notes(header["notes"]) as notes,
     ):
         job = FinishedJob(run, metrics, overrides)

@@ -30,13 +30,13 @@ class _Step:
     def advance(self, count: int) -> None:
         self.done += count
 
-    def counted(self) -> str:
+    def _counted(self) -> str:
         if self.total is not None:
             return f"{self.label} {self.done:,}/{self.total:,}"
         return f"{self.label} {self.done:,}" if self.done else self.label
 
     def __str__(self) -> str:
-        text = ": ".join(filter(None, (self.place, self.counted())))
+        text = ": ".join(filter(None, (self.place, self._counted())))
         seconds, done = time.monotonic() - self.started, self.done
         if seconds > _SECONDS_BEFORE_FORECAST and 0 < done < (total := self.total or 0):
             text += f", {tqdm.format_interval(seconds * (total - done) / done)} left"
@@ -63,9 +63,6 @@ class _Display:
             _display.reset(token)
             self.closed.set()
             thread.join()
-        if (seconds := self._seconds()) >= self._quiet:
-            took = f"{seconds:.1f} s" if seconds < 60 else tqdm.format_interval(seconds)
-            print(f"{self.steps[0].counted()} took {took}", file=self._stream)
 
     def _draw(self) -> None:
         if self.closed.wait(max(self._quiet, _SECONDS_BETWEEN_DRAWS)):
@@ -86,10 +83,8 @@ class _Display:
             pause = min(2 * pause, _LONGEST_LOG_PAUSE)
 
     def _line(self) -> str:
-        return f"[{tqdm.format_interval(self._seconds())}] {self.steps[-1]}"
-
-    def _seconds(self) -> float:
-        return time.monotonic() - self.steps[0].started
+        clock = tqdm.format_interval(time.monotonic() - self.steps[0].started)
+        return f"[{clock}] {self.steps[-1]}"
 
     def _columns(self) -> int:
         with suppress(OSError):
@@ -104,7 +99,7 @@ _quiet_seconds: ContextVar[float] = ContextVar("quiet_seconds", default=0)
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Advance]:
-    """A step of the work. The outermost one opens the display, and says at its end what it took."""
+    """A step of the work. The outermost one opens the display."""
     outer = _current.get() or _Step()
     step = _Step(label, total, outer.place, outer.variant)
     with _begun(step):

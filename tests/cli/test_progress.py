@@ -74,14 +74,13 @@ def answering(server, variants):
 
 
 @pytest.mark.parametrize("variants", [2, 9])
-def test_a_log_has_three_lines_whatever_the_number_of_variants(run, server, monkeypatch, variants):
+def test_a_log_has_two_lines_whatever_the_number_of_variants(run, server, monkeypatch, variants):
     monkeypatch.setattr(progress, "_FIRST_LOG_PAUSE", 600)
-    note, start, end = run(answering(server, variants)).stderr.splitlines()
+    note, start = run(answering(server, variants)).stderr.splitlines()
     assert (note, start) == (
         NOTE,
         f"running {variants} variants, 1 task, {variants} samples in all",
     )
-    assert re.fullmatch(r"the run took [\d.]+ s", end)
 
 
 def test_a_log_shows_life_ever_more_rarely_though_nothing_advances(capsys, monkeypatch):
@@ -99,10 +98,9 @@ def test_a_log_shows_life_ever_more_rarely_though_nothing_advances(capsys, monke
     monkeypatch.setattr(threading, "Event", Hurried)
     with progress.progress("scoring", 1200):
         enough.wait(10)
-    *signs, end = capsys.readouterr().err.splitlines()
+    signs = capsys.readouterr().err.splitlines()
     assert pauses == [15, 30, 60, 120, 240, 300, 300]
     assert [line.partition("] ")[2] for line in signs] == ["scoring 0/1,200"] * 7
-    assert end.startswith("scoring 0/1,200 took ")
 
 
 @pytest.mark.parametrize("columns", [0, 62, 120])
@@ -114,8 +112,7 @@ def test_a_terminal_has_one_live_line_that_leaves_no_trace(server, columns):
     assert ("=m2)" in terminal.text) == (columns != 62)
     live = re.findall(r"\[\d\d:\d\d\][^\r]*", terminal.text)
     assert max(map(len, live)) < (columns or 80)  # a line that wraps could not be written over
-    note, start, end, rest = terminal.lines
-    assert (note, start[:7], end[:12], rest) == (NOTE, "running", "the run took", "")
+    assert terminal.lines == [NOTE, "running 2 variants, 1 task, 2 samples in all", ""]
 
 
 def test_the_live_line_counts_tasks_and_waves(server):

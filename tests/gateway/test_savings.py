@@ -36,7 +36,7 @@ def test_the_savings_are_said_with_a_price_and_without(run, server):
     assert "judge_one_pass: true would save $" in said and "(50%), if the provider has" in said
     outcome = run(judged(server), "--dry_run")
     assert " tokens (" in outcome.stdout and "half of the judge's cost" in outcome.stdout
-    assert outcome.stderr.count("estimating") == outcome.stderr.count(" took ") == 1
+    assert outcome.stderr.count("estimating") == 1
 
 
 def test_nothing_is_offered_where_it_would_not_help(run, server):
