@@ -60,11 +60,11 @@ def excerpt(shown, printed):
     parts = [it.strip("\n").splitlines() for it in re.split(r"(?m)^\.\.\.$", shown)]
 
     def most_like(line, first):
-        return max(
-            range(first, len(lines)),
-            key=lambda at: SequenceMatcher(None, steady(line), steady(lines[at])).ratio(),
-            default=first,
-        )
+        def likeness(at):
+            same_start = line.split()[:1] == lines[at].split()[:1]
+            return same_start, SequenceMatcher(None, steady(line), steady(lines[at])).ratio()
+
+        return max(range(first, len(lines)), key=likeness, default=first)
 
     for number, part in enumerate(parts):
         if number:
