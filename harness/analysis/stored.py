@@ -109,11 +109,12 @@ def run_folders(folders: Sequence[Path]) -> list[Path]:
     return found
 
 
-def single_run(folder: Path) -> Path:
-    """For a command that has no use for a matrix."""
+def single_run(folder: Path, missing_variant: str = "") -> Path:
+    """Refuses a matrix. `missing_variant` is the one that would have served, had it been there."""
     if matrix := read_matrix(folder):
+        lacks = f" without the variant {missing_variant}" if missing_variant else ""
         best = folder / best_first(matrix)[0]
-        raise JobError(f"{folder} holds a matrix; name one of its variants, such as {best}")
+        raise JobError(f"{folder} is a matrix{lacks}; name one variant, such as {best}")
     return folder.parent if folder.name == "results.yml" else folder
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.analysis.stored import Run, best_first, read_matrix, read_run
+from harness.analysis.stored import Run, read_run, single_run
 from harness.api.run import Runs, estimate_of, new_header, task_folders, written
 from harness.core.arguments import argument
 from harness.core.console import collected_notes
@@ -32,10 +32,7 @@ def score_run(
     dry_run: bool = False,
 ) -> tuple[Json, Runs]:
     """As `run_job`. `metrics` is as a job's task has them."""
-    if matrix := read_matrix(folder):
-        best = folder / best_first(matrix)[0]
-        raise JobError(f"{folder} is a matrix; name one variant, such as {best}")
-    run, header = read_run(folder), new_header()
+    run, header = read_run(single_run(folder)), new_header()
     if output:
         _check_apart(run, output)
         check_writable(output, run.sheets)

@@ -16,6 +16,7 @@ from harness.analysis.stored import (
     read_matrix,
     read_run,
     read_scores,
+    single_run,
 )
 from harness.core.arguments import argument
 from harness.core.console import note
@@ -102,11 +103,7 @@ class Baseline:
     def _find(self, folder: Path, variant: str) -> Path:
         if (folder / KEPT_BASELINE).exists() or not self._variants:
             return folder
-        if variant not in self._variants:
-            lacks = f" without the variant {variant}" if variant else ""
-            best = folder / self._variants[0]
-            raise JobError(f"{folder} is a matrix{lacks}; name one variant, such as {best}")
-        return folder / variant
+        return folder / variant if variant in self._variants else single_run(folder, variant)
 
 
 def check_gates(file: JobFile, plan: Plan) -> None:
