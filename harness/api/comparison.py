@@ -68,8 +68,7 @@ class Comparison(Displayable):
         return table.drop(columns=["largest_losses", "largest_wins"])
 
     def _blocks(self, quote: Quote) -> Iterator[Block]:
-        for candidate in self.candidates:
-            yield from _opening(candidate, len(self.candidates) > 1, quote)
+        yield from _openings(self.candidates, quote, with_gates=False)
         for candidate in self.candidates:
             yield self._title(candidate, quote)
             yield from _details(candidate, quote)
@@ -105,10 +104,7 @@ def compare(
 
 def markdown_of(comparison: Comparison) -> str:
     """For a pull request: the verdicts and gates, with the tables folded away below them."""
-    blocks: list[Block] = []
-    for candidate in comparison.candidates:
-        blocks += _opening(candidate, len(comparison.candidates) > 1, _prose)
-        blocks += gate_table(candidate.gates, _code_span)
+    blocks = list(_openings(comparison.candidates, _prose, with_gates=True))
     blocks.append("<details><summary>Every score, and the queries that moved most</summary>")
     for candidate in comparison.candidates:
         blocks.append(f"### {comparison._title(candidate, _code_span)}")
@@ -116,14 +112,26 @@ def markdown_of(comparison: Comparison) -> str:
     return "\n\n".join(map(as_markdown, [*blocks, _LEGEND, "</details>"]))
 
 
-def _opening(candidate: Candidate, one_of_several: bool, quote: Quote) -> Iterator[Block]:
-    cautions = list(candidate.warnings)
-    for task, verdict in candidate.verdicts.items():
-        names = [candidate.name] * one_of_several + [task] * (len(candidate.verdicts) > 1)
-        yield ": ".join([*(quote(name, 100) for name in names), quote(verdict.sentence, 500)])
-        cautions += [f"{task}: {caution}" for caution in verdict.cautions]
-    if cautions:
-        yield Bullets("Take care:", [quote(text, 400) for text in dict.fromkeys(cautions)])
+def _openings(candidates: Sequence[Candidate], quote: Quote, with_gates: bool) -> Iterator[Block]:
+    """Each candidate's sentences and cautions. A caution that holds for all of them comes once."""
+    are_several, cautions = len(candidates) > 1, list(map(_cautions, candidates))
+    shared = [text for text in cautions[0] if are_several and all(text in own for own in cautions)]
+    for candidate, own in zip(candidates, cautions, strict=True):
+        for task, verdict in candidate.verdicts.items():
+            names = [candidate.name] * are_several + [task] * (len(candidate.verdicts) > 1)
+            yield ": ".join([*(quote(name, 100) for name in names), quote(verdict.sentence, 500)])
+        if rest := [quote(text, 400) for text in own if text not in shared]:
+            yield Bullets("Take care:", rest)
+        if with_gates:
+            yield from gate_table(candidate.gates, _code_span)
+    if shared:
+        yield Bullets("Take care, with every candidate:", [quote(text, 400) for text in shared])
+
+
+def _cautions(candidate: Candidate) -> list[str]:
+    verdicts = candidate.verdicts.items()
+    of_tasks = [f"{task}: {caution}" for task, verdict in verdicts for caution in verdict.cautions]
+    return list(dict.fromkeys([*candidate.warnings, *of_tasks]))
 
 
 def _details(candidate: Candidate, quote: Quote, markdown: bool = False) -> Iterator[Block]:

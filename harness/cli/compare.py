@@ -1,3 +1,4 @@
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
@@ -38,9 +39,15 @@ def compare(
         *folders, metrics=split_commas(metrics), slices=split_commas(slices), primary=primary
     )
     if as_json:
+        warned = defaultdict(list)  # the candidates' names, by warning
         for candidate in found.candidates:
-            for warning in candidate.warnings:
-                click.echo(f"warning: {candidate.name}: {warning}", err=True)
+            for warning in dict.fromkeys(candidate.warnings):
+                warned[warning].append(candidate.name)
+        for warning, names in warned.items():
+            whom = (
+                "every candidate" if 1 < len(names) == len(found.candidates) else ", ".join(names)
+            )
+            click.echo(f"warning: {whom}: {warning}", err=True)
         click.echo(json_text([asdict(row) for row in found.differences]))
     else:
         click.echo(markdown_of(found) if markdown else command_text(found))

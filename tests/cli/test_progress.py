@@ -109,7 +109,7 @@ def test_a_terminal_has_one_live_line_that_leaves_no_trace(server, columns):
     server.script = lambda call: terminal.wait_for(shown.format(call.body["model"][1]))
     terminal.run(answering(server, 2))
     assert shown.format(1) in terminal.text and shown.format(2) in terminal.text
-    assert ("=m2)" in terminal.text) == (columns != 62)
+    assert bool(re.search(r"0/1 \(\S+=m2\)", terminal.text)) == (columns != 62)
     live = re.findall(r"\[\d\d:\d\d\][^\r]*", terminal.text)
     assert max(map(len, live)) < (columns or 80)  # a line that wraps could not be written over
     assert terminal.lines == [NOTE, "running 2 variants, 1 task, 2 samples in all", ""]
@@ -148,3 +148,14 @@ def test_a_short_run_from_python_shows_nothing(capsys, monkeypatch):
     harness.run_eval(valued([1, 0]), "out")
     assert capsys.readouterr().err == ""
     assert "progress" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_warning_about_every_candidate_is_given_once(saved, command):
+    for name, count in (("old", 3), ("a", 4), ("b", 4), ("c", 5)):
+        saved(name, valued([1] * count))
+    for form in ((), ("--markdown",), ("--json",)):
+        outcome = command("compare", "old", "a", "b", *form)
+        said = outcome.stdout + outcome.stderr
+        assert (said.count("1 added"), said.count("every candidate:")) == (1, 1)
+    assert command("compare", "old", "a", "b", "c").stdout.count("1 added") == 2
+    assert "warning: a, b: t: " in command("compare", "old", "a", "b", "c", "--json").stderr
