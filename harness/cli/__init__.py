@@ -30,8 +30,27 @@ from harness.core.arguments import on_command_line
 from harness.core.errors import JobError
 from harness.core.redaction import scrub
 
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Evaluate": [init, generate_queries, run_eval, score],
+    "Read the results": [compare, report, themes, history, plot],
+    "Check a judge": [label, calibrate],
+    "Move from open-rag-eval": [import_config, export, serve],
+    "Manage this installation": [ls, cache, milvus],
+}
+
 
 class _Harness(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the work, not of the alphabet
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(80)) for each in commands]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         token = on_command_line.set(True)
         try:
@@ -50,11 +69,8 @@ class _Harness(click.Group):
 
 @click.group(
     cls=_Harness,
-    commands=[
-        *(run_eval, score, compare, report, plot, label, calibrate),
-        *(themes, history),
-        *(generate_queries, import_config, export, serve, milvus, init, ls, cache),
-    ],
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    epilog="Each command has its own help, such as `harness run_eval --help`.",
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": lambda word: word.replace("-", "_"),
@@ -64,7 +80,14 @@ class _Harness(click.Group):
 def cli() -> None:
     """Evaluate RAG systems and retrievers.
 
-    Start with `harness init demo`, which writes a job that needs no key and no server.
+    Start with the first two commands below. They write an example job and run it, with no API key
+    and no server; then open demo/out/report.html. The third writes a job for your own files.
+
+    \b
+    Examples:
+      harness init demo
+      harness run_eval --run_config demo/job.yml --output_dir demo/out
+      harness init eval --from questions.csv --from docs/
     """
 
 

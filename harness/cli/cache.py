@@ -10,18 +10,34 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
-@click.option("--older_than", metavar="AGE", help="Clear only what is older, such as 30d or 12h.")
+@click.argument(
+    "action", type=click.Choice(["show", "clear"]), default="show", metavar="[show|clear]"
+)
+@click.option(
+    "--older_than",
+    metavar="AGE",
+    help="With clear, remove only entries older than this, such as 30d or 12h.",
+)
 @click.option(
     "--batch",
     "batches",
     multiple=True,
     metavar="ID",
-    help="Clear only the record of this batch, so that its calls are paid for again.",
+    help="With clear, forget only this batch of `run_eval --batch`. Its calls are then made, and "
+    "paid for, again. May be repeated.",
 )
 @json_flag
 def cache(action: str, older_than: str | None, batches: tuple[str, ...], as_json: bool) -> None:
-    """Show or clear the cache of model calls."""
+    """Show or clear the cache of model calls.
+
+    The cache holds the replies of models, so that no call is paid for twice. `show`, the default,
+    says where it is and what it holds. The variable HARNESS_CACHE_DIR names another folder for it.
+
+    \b
+    Examples:
+      harness cache
+      harness cache clear --older_than 30d
+    """
     from harness.core.display import Table
     from harness.gateway.batch_api.ledger import Ledger, ledger_path
     from harness.gateway.traffic.cache import Cache, cache_path

@@ -3,29 +3,56 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import FILE, PATH, json_flag, json_text
+from harness.cli.options import FILE, PATH, json_flag, json_text, task_option
 from harness.core.errors import JobError
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--metric", required=True, help="The score to check, as metric or metric.key.")
-@click.option("--labels", required=True, type=PATH, help="People's labels.")
-@click.option("--baseline", type=PATH, metavar="DIR", help="The same answers under another judge.")
+@click.option(
+    "--metric",
+    required=True,
+    metavar="NAME",
+    help="The score to check, such as faithfulness or citations.precision.",
+)
+@click.option(
+    "--labels",
+    required=True,
+    type=PATH,
+    help="The file of people's labels. `harness label` makes a page that saves one.",
+)
+@click.option(
+    "--baseline",
+    type=PATH,
+    metavar="DIR",
+    help="A run in which another judge scored the same answers, to say which judge is better.",
+)
 @click.option(
     "--examples",
     type=FILE,
-    help="Also write corrections to this new .csv file, for judge_examples.",
+    help="Also set some labels aside in this new .csv file. Name it as a task's "
+    "params.judge_examples, and the judge is shown those that it got wrong.",
 )
-@click.option("--task", help="Needed if the run has several.")
+@task_option
 @click.option(
     "--draw",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Instead, write N random samples to the labels file, for people to fill in.",
+    help="Check nothing yet: write N random samples to the --labels file, for people to fill in.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the draw.")
-@click.option("--threshold", type=float, help="Where yes begins; by default, mid-scale.")
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=0,
+    show_default=True,
+    help="With --draw, another number draws other samples.",
+)
+@click.option(
+    "--threshold",
+    type=float,
+    help="The score that separates a pass from a fail. By default, the middle of the scale.",
+)
 @json_flag
 def calibrate(
     folder: Path,
@@ -39,15 +66,19 @@ def calibrate(
     threshold: float | None,
     as_json: bool,
 ) -> None:
-    """Check a judge against people's labels, and correct its mean.
+    """Check a judge's scores against people's labels.
 
-    The verdict also goes into the run's report.html.
+    DIR is the output folder of a run. The command says how well the judge agrees with the labels,
+    and corrects the run's mean for the judge's errors. The result also goes into the run's
+    report.html.
 
     \b
     Examples:
       harness calibrate out --metric faithfulness --labels labels.csv
-      harness calibrate out --metric faithfulness --labels labels.csv --examples examples.csv
-      harness calibrate new --metric faithfulness --labels labels.csv --baseline out
+      harness calibrate out --metric faithfulness --labels labels.csv \\
+          --examples examples.csv
+      harness calibrate new --metric faithfulness --labels labels.csv \\
+          --baseline out
     """
     from harness.analysis.calibration import LabelledRun
     from harness.analysis.labels import HEADER, draw_samples, row_to_label

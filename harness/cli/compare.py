@@ -10,11 +10,24 @@ from harness.cli.options import PATH, json_text, split_commas
 @click.command()
 @click.argument("baseline", type=PATH)
 @click.argument("candidates", nargs=-1, type=PATH)
-@click.option("--metrics", multiple=True, metavar="A,B", help="Compare only these scores.")
-@click.option("--slices", multiple=True, metavar="A,B", help="Also by these metadata fields.")
-@click.option("--primary", metavar="NAME", help="The score that decides, in place of the job's.")
+@click.option(
+    "--metrics", multiple=True, metavar="A,B", help="Compare only these scores. By default, all."
+)
+@click.option(
+    "--slices",
+    multiple=True,
+    metavar="A,B",
+    help="Also compare each group of samples that share a value of these metadata fields.",
+)
+@click.option(
+    "--primary",
+    metavar="NAME",
+    help="The score that decides the verdict. By default, the job's `primary`.",
+)
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON list, one item a score.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print a JSON list, with an item for each score."
+)
 def compare(
     baseline: Path,
     candidates: tuple[Path, ...],
@@ -24,9 +37,17 @@ def compare(
     markdown: bool,
     as_json: bool,
 ) -> None:
-    """Say whether each of CANDIDATES is better or worse than BASELINE.
+    """Say whether one run is better or worse than another.
 
-    Each is the output folder of a run. That of a matrix stands for its variants, best first.
+    BASELINE and each of CANDIDATES is the output folder of a run. A candidate is compared with the
+    baseline on the queries that both have. The folder of a job with variants stands for all its
+    variants, best first.
+
+    \b
+    Examples:
+      harness compare out new
+      harness compare out new --primary faithfulness --slices language
+      harness compare out new --markdown
     """
     from harness.analysis.stored import run_folders
     from harness.api.comparison import compare, markdown_of

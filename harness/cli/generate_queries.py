@@ -76,51 +76,110 @@ def _extensions(_: click.Context, __: object, text: str | None) -> tuple[str, ..
     is_eager=True,
     expose_value=False,
     callback=_read_config,
-    help="A YAML file with `source` and any of these options.",
+    help="A YAML file with `source` and any of these options. The command line overrides it.",
 )
 @click.option(
     "--output",
     type=PATH,
     default="queries.csv",
-    help="A .csv or .jsonl file, or a folder for BEIR's layout.",
+    help="Where the questions go: a .csv or .jsonl file, or a folder for BEIR's layout.",
 )
 @click.option(
     "--model",
+    metavar="MODEL",
     help="The model that writes the questions. Without one, they are sentences with a blank, "
     "which are easier than real questions.",
 )
-@click.option("--url", help="Its endpoint.")
-@click.option("--format", help="Its provider, such as openai or anthropic, if there is no URL.")
-@click.option("--api_key", metavar="VARIABLE", help="The name of the variable that holds its key.")
-@click.option("--max_workers", type=_POSITIVE, default=64, help="Most calls at once.")
-@click.option("--count", type=_COUNT, default=50, help="Questions to write.")
+@click.option("--url", metavar="URL", help="The model's endpoint.")
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="The model's provider, such as openai or anthropic, in place of --url.",
+)
+@click.option(
+    "--api_key", metavar="VARIABLE", help="The environment variable that holds the model's key."
+)
+@click.option(
+    "--max_workers", type=_POSITIVE, metavar="N", default=64, help="The most calls to make at once."
+)
+@click.option("--count", type=_COUNT, metavar="N", default=50, help="How many questions to write.")
 @click.option(
     "--types",
     default=",".join(TYPES),
     callback=_weights,
     metavar="TYPE[=WEIGHT],...",
-    help="The mix of questions.",
+    show_default=False,
+    help=f"The mix of questions, such as directly_answerable=3,unanswerable=1. The types are "
+    f"{', '.join(TYPES)}. By default, all have the same weight.",
 )
-@click.option("--min_words", type=_POSITIVE, default=5)
-@click.option("--max_words", type=_POSITIVE, default=20)
-@click.option("--language", help="By default, that of each document.")
-@click.option("--expected_answers", is_flag=True, help="Write an answer to each question too.")
-@click.option("--seed", type=int, default=0, help="Decides the documents, and each one's types.")
-@click.option("--min_doc_size", type=click.IntRange(min=0), default=0, help="In characters.")
-@click.option("--max_docs", type=_POSITIVE, help="Use at most this many documents.")
-@click.option("--per_doc", type=_POSITIVE, help="Most questions from one document.")
-@click.option("--extensions", callback=_extensions, help="The files to read, such as txt,md.")
-@click.option("--text_column", help="A table's column of texts, if not `text`.")
-@click.option("--id_column", help="Its column of ids, if not `id`.")
-@click.option("--vectara_url", default="https://api.vectara.io", help="VECTARA_API_KEY goes here.")
-@click.option("--dry_run", is_flag=True, help="Estimate the cost. Calls no model.")
+@click.option(
+    "--min_words", type=_POSITIVE, metavar="N", default=5, help="The fewest words in a question."
+)
+@click.option(
+    "--max_words", type=_POSITIVE, metavar="N", default=20, help="The most words in a question."
+)
+@click.option(
+    "--language", help="The language of the questions. By default, each document's language."
+)
+@click.option(
+    "--expected_answers",
+    is_flag=True,
+    help="Also write an answer to each question, for metrics that need a reference.",
+)
+@click.option(
+    "--seed",
+    type=int,
+    metavar="N",
+    default=0,
+    help="Another number picks other documents and gives other questions.",
+)
+@click.option(
+    "--min_doc_size",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=0,
+    help="Leave out documents with fewer characters than this.",
+)
+@click.option("--max_docs", type=_POSITIVE, metavar="N", help="Use at most this many documents.")
+@click.option(
+    "--per_doc", type=_POSITIVE, metavar="N", help="The most questions from one document."
+)
+@click.option(
+    "--extensions",
+    callback=_extensions,
+    metavar="A,B",
+    help="Read only the files with these endings, such as txt,md.",
+)
+@click.option(
+    "--text_column",
+    metavar="NAME",
+    help="If SOURCE is a table, its column of texts. By default, `text`.",
+)
+@click.option(
+    "--id_column", metavar="NAME", help="If SOURCE is a table, its column of ids. By default, `id`."
+)
+@click.option(
+    "--vectara_url",
+    default="https://api.vectara.io",
+    metavar="URL",
+    help="If SOURCE is a Vectara corpus, the API to read it from. The key in "
+    "VECTARA_API_KEY is sent there.",
+)
+@click.option("--dry_run", is_flag=True, help="Estimate the cost. No model is called.")
 @no_cache_flag
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def generate_queries(dry_run: bool, no_cache: bool, as_json: bool, **options: Any) -> None:
-    """Write test questions, with their sources as labels, from documents.
+    """Write test questions from your documents.
 
-    SOURCE is a folder of text, Markdown, HTML, PDF and Office files, a table of texts, a BEIR
-    folder or zip, or vectara:CORPUS_KEY. Exits with 3 if fewer questions were written than asked for.
+    Each question is saved with the document that it came from, so retrieval can be scored. SOURCE
+    is a folder of text, Markdown, HTML, PDF and Office files, a table of texts, a BEIR folder or
+    zip, or vectara:CORPUS_KEY. The exit code is 3 if fewer questions were written than asked for.
+
+    \b
+    Examples:
+      harness generate_queries docs/ --output questions.csv
+      harness generate_queries docs/ --model gpt-4.1-mini --format openai \\
+          --count 100 --expected_answers
     """
     from harness.questions.generate import generate
 

@@ -8,16 +8,23 @@ from harness.cli.options import FILE, PATH, json_text, split_commas
 
 @click.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
-@click.option("--metrics", "--metric", multiple=True, metavar="A,B", help="Only these scores.")
+@click.option(
+    "--metrics", "--metric", multiple=True, metavar="A,B", help="Follow only these scores."
+)
 @click.option("--output", type=FILE, help="Also draw a chart, in a .png or .svg file.")
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON list, one item a run's score.")
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Print a JSON list, with an item for each run and score.",
+)
 def history(
     folders: tuple[Path, ...], metrics: tuple[str, ...], output: Path | None, as_json: bool
 ) -> None:
-    """Follow scores over many runs, and say where they really changed.
+    """Follow scores over many runs, and say when they changed.
 
-    Each DIR is the output folder of a run. They are put in the order in which they started, and
-    each is held against the one before, on the queries that they share.
+    Each DIR is the output folder of a run. The runs are sorted by the time at which they started.
+    Each is compared with the run before it, on the queries that both have.
 
     \b
     Example:

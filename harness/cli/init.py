@@ -26,12 +26,19 @@ _SCHEMA = "job.schema.json"
     "settings",
     multiple=True,
     metavar="KEY=VALUE",
-    help="With --from: a key of the dataset, such as columns.query=Frage. May be repeated.",
+    help="With --from, say how to read your file. For example, columns.query=Frage takes the "
+    "questions from the column Frage. May be repeated.",
 )
 def init(folder: Path, paths: tuple[Path, ...], settings: tuple[str, ...]) -> None:
-    """Write a job that runs into FOLDER: an example, or one for your own files.
+    """Write a first job: an example, or one for your own files.
 
-    No file is overwritten.
+    A job is a YAML file that says what to evaluate, and with which metrics. It is written to
+    FOLDER/job.yml, by default in the current folder. No file is overwritten.
+
+    \b
+    Examples:
+      harness init demo
+      harness init eval --from questions.csv --from docs/
     """
     if settings and not paths:
         raise click.UsageError("--set needs --from")

@@ -3,21 +3,42 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import FILE, PATH
+from harness.cli.options import FILE, PATH, task_option
 from harness.core.errors import JobError
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--metric", required=True, help="The score to label, as metric or metric.key.")
-@click.option("--task", help="Needed if the run has several.")
 @click.option(
-    "--draw", type=click.IntRange(min=1), default=100, show_default=True, metavar="N",
+    "--metric",
+    required=True,
+    metavar="NAME",
+    help="The score to label, such as faithfulness or citations.precision.",
+)
+@task_option
+@click.option(
+    "--draw",
+    type=click.IntRange(min=1),
+    default=100,
+    show_default=True,
+    metavar="N",
     help="How many random samples the page has.",
-)  # fmt: skip
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the draw.")
-@click.option("--question", help="What to ask of each sample; yes is the top of the scale.")
-@click.option("--output", type=FILE, default="label.html", show_default=True)
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=0,
+    show_default=True,
+    help="Another number draws other samples.",
+)
+@click.option(
+    "--question",
+    help="Your own question to ask about each sample. Yes must mean the score's highest value.",
+)
+@click.option(
+    "--output", type=FILE, default="label.html", show_default=True, help="The page to write."
+)
 def label(
     folder: Path,
     metric: str,
@@ -27,9 +48,10 @@ def label(
     question: str | None,
     output: Path,
 ) -> None:
-    """Write a page on which people label samples, for `calibrate`.
+    """Write a page on which people label a run's samples.
 
-    It is one file, needs no network, and holds none of the judge's verdicts.
+    DIR is the output folder of a run. The page is one file, needs no network, and does not show
+    what the judge said. It saves a file of labels, which `harness calibrate` reads.
 
     \b
     Example:

@@ -6,7 +6,15 @@ import click
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def ls(as_json: bool) -> None:
-    """List the installed plugins and metrics."""
+    """List the installed metrics and other plugins.
+
+    The names in the list are those that a job can use. For a metric, it also gives the inputs that
+    the metric needs, and the range of its scores.
+
+    \b
+    Example:
+      harness ls
+    """
     from harness.core.display import Table
     from harness.plugin.catalogue import catalogue
 

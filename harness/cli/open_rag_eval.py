@@ -3,17 +3,27 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import FILE, PATH, json_text
+from harness.cli.options import FILE, PATH, json_text, task_option
 from harness.core.errors import JobError
 
 
 @click.command("import_config")
 @click.argument("path", metavar="CONFIG", type=PATH)
-@click.option("--output", type=PATH, help="A new file. By default it is printed.")
+@click.option(
+    "--output",
+    type=PATH,
+    help="A new file to write the result to. By default, the result is printed.",
+)
 def import_config(path: Path, output: Path | None) -> None:
-    """Convert an open-rag-eval config, for evaluation or for query generation.
+    """Convert a config of open-rag-eval for use here.
 
-    Whatever cannot be carried over is named, on standard error and at the top of the result.
+    An evaluation config becomes a job for run_eval. A query generation config becomes a --config
+    file for generate_queries. Any setting that cannot be carried over is named, on standard error
+    and at the top of the result.
+
+    \b
+    Example:
+      harness import_config eval_config.yaml --output job.yml
     """
     import yaml
 
@@ -48,10 +58,19 @@ def import_config(path: Path, output: Path | None) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--task", help="Needed if the run has several.")
-@click.option("--output", type=FILE, default="results.json", show_default=True)
+@task_option
+@click.option(
+    "--output", type=FILE, default="results.json", show_default=True, help="The file to write."
+)
 def export(folder: Path, task: str | None, output: Path) -> None:
-    """Write a run as open-rag-eval's JSON report, for its viewer."""
+    """Write a run as open-rag-eval's JSON report.
+
+    DIR is the output folder of a run. The viewer of open-rag-eval can open the file.
+
+    \b
+    Example:
+      harness export out --output results.json
+    """
     from harness.analysis.stored import read_run
     from harness.compat.report import TYPES, report
     from harness.core.console import note

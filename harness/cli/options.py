@@ -14,14 +14,17 @@ if TYPE_CHECKING:
 
 GATE_FAILED, REFUSED, INCOMPLETE = 1, 2, 3
 PATH, FILE = click.Path(path_type=Path), click.Path(path_type=Path, dir_okay=False)
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
+task_option = click.option(
+    "--task", metavar="NAME", help="Which of the job's tasks. Needed only if it has several."
+)
 force_baseline_flag = click.option(
     "--force_baseline",
     is_flag=True,
-    help="Go on if the baseline has other labels or another judge.",
+    help="Check the gates even if the baseline has other queries, other labels or another judge.",
 )
 no_cache_flag = click.option(
-    "--no_cache", is_flag=True, help="Neither read nor write the cache of model calls."
+    "--no_cache", is_flag=True, help="Make every model call afresh, and store none in the cache."
 )
 
 

@@ -9,9 +9,19 @@ _folders = click.argument("folders", metavar="DIR...", nargs=-1, required=True, 
 
 @click.command()
 @_folders
-@click.option("--output", type=FILE, default="report.html", show_default=True)
+@click.option(
+    "--output", type=FILE, default="report.html", show_default=True, help="The page to write."
+)
 def report(folders: tuple[Path, ...], output: Path) -> None:
-    """Write one page about one or more runs. The first is the baseline."""
+    """Write one HTML report about one or more runs.
+
+    Each DIR is the output folder of a run. The first is the baseline, and the others are compared
+    with it. A single run needs no such command: its folder already has a report.html.
+
+    \b
+    Example:
+      harness report out new --output comparison.html
+    """
     from harness.analysis.stored import read_matrix, read_run, run_folders
     from harness.report.page import page
     from harness.report.writing import write_files
@@ -25,13 +35,27 @@ def report(folders: tuple[Path, ...], output: Path) -> None:
 @click.command()
 @_folders
 @click.option(
-    "--metrics", multiple=True, metavar="A,B", help="By default, each metric's first key."
+    "--metrics",
+    multiple=True,
+    metavar="A,B",
+    help="The scores to draw. By default, the first score of each metric.",
 )
 @click.option(
-    "--output", type=FILE, default="plot.png", show_default=True, help="A .png or .svg file."
+    "--output",
+    type=FILE,
+    default="plot.png",
+    show_default=True,
+    help="The .png or .svg file to write.",
 )
 def plot(folders: tuple[Path, ...], metrics: tuple[str, ...], output: Path) -> None:
-    """Plot the scores of one or more runs."""
+    """Draw the scores of one or more runs as an image.
+
+    Each DIR is the output folder of a run.
+
+    \b
+    Example:
+      harness plot out new --metrics evidence_recall,token_f1 --output plot.svg
+    """
     from harness.analysis.stored import read_scores, run_folders
     from harness.report.plot import save_plot
 

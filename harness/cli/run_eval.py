@@ -16,37 +16,51 @@ from harness.cli.options import (
 
 
 @click.command("run_eval")
-@click.option("--run_config", required=True, type=PATH, help="The job file.")
-@click.option("--output_dir", type=PATH, help="Where the results go.")
+@click.option(
+    "--run_config", required=True, type=PATH, help="The job file. `harness init` writes one."
+)
+@click.option(
+    "--output_dir",
+    type=PATH,
+    metavar="DIR",
+    help="The folder for the results. An earlier run in it is replaced.",
+)
 @click.option(
     "--set",
     "overrides",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Change one key of the job, such as pipeline.context_k=5. May be repeated.",
+    help="Change one key of the job for this run, such as pipeline.context_k=5. May be repeated.",
 )
 @click.option(
     "--baseline",
     metavar="DIR",
-    help="The run that max_drop gates compare with; `none` if none yet.",
+    help="The output folder of an earlier run, to say whether this one is better or worse. A "
+    "job with a max_drop gate needs it; pass `none` on its first run.",
 )
 @force_baseline_flag
-@click.option("--dry_run", is_flag=True, help="Check the job and estimate its cost. Sends nothing.")
+@click.option(
+    "--dry_run",
+    is_flag=True,
+    help="Check the job and estimate its cost. No request is sent.",
+)
 @click.option(
     "--batch",
     is_flag=True,
-    help="Send the judge's calls through the provider's batch API: half the price, up to a day.",
+    help="Send the judge's calls through the provider's batch API. That costs half as much, and "
+    "may take a day.",
 )
 @click.option(
     "--no_wait",
     is_flag=True,
-    help="With --batch: submit, and exit with 3. The same command collects.",
+    help="With --batch, submit the calls and exit with 3. Run the same command later to collect "
+    "the replies.",
 )
 @no_cache_flag
 @click.option(
     "--scheduler",
     metavar="ADDRESS",
-    help="Embed, generate and score on the workers of this Dask cluster.",
+    help="Embed, generate and score on a Dask cluster, such as tcp://scheduler:8786.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def run_eval(
@@ -62,10 +76,24 @@ def run_eval(
     scheduler: str | None,
     as_json: bool,
 ) -> None:
-    """Run a job and score it.
+    """Run a job: retrieve, answer, score, and write a report.
 
-    Exits with 0 when done, 1 if a gate does not hold, 2 if the job, an input or a credential is
-    wrong, and 3 if the run is incomplete. Running it again goes on from the cache.
+    The output folder gets report.html, results.yml and every sample's scores. If a run is
+    interrupted, run the same command again: the model calls that it made are in the cache.
+
+    \b
+    Exit codes:
+      0  the run is complete, and its gates (limits on scores) hold
+      1  a gate does not hold
+      2  the job, an input or a credential is wrong
+      3  the run is incomplete
+
+    \b
+    Examples:
+      harness run_eval --run_config job.yml --output_dir out
+      harness run_eval --run_config job.yml --dry_run
+      harness run_eval --run_config job.yml --output_dir new --baseline out \\
+          --set pipeline.context_k=5
     """
     if no_wait and not batch:
         raise click.UsageError("--no_wait needs --batch")

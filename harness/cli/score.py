@@ -10,7 +10,12 @@ from harness.cli.run_eval import show_and_exit
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--output_dir", type=PATH, help="Where the new results go. DIR is not changed.")
+@click.option(
+    "--output_dir",
+    type=PATH,
+    metavar="NEW",
+    help="The folder for the new results. DIR is not changed.",
+)
 @click.option(
     "--metrics",
     multiple=True,
@@ -22,15 +27,16 @@ from harness.cli.run_eval import show_and_exit
     "overrides",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Change a judge, a metric's params or a gate. May be repeated.",
+    help="Change a key of the run's job: a judge, a metric's params or a gate. May be repeated.",
 )
 @click.option(
     "--baseline",
     metavar="DIR",
-    help="The run that the verdict, the gates and `preference` compare with; `none` if none.",
+    help="The output folder of an earlier run, for the verdict, max_drop gates and the metric "
+    "`preference`. Pass `none` to skip the max_drop limits.",
 )
 @force_baseline_flag
-@click.option("--dry_run", is_flag=True, help="Estimate the cost. Sends nothing.")
+@click.option("--dry_run", is_flag=True, help="Estimate the cost. No request is sent.")
 @no_cache_flag
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def score(
@@ -46,13 +52,15 @@ def score(
 ) -> None:
     """Score a finished run with other metrics or another judge.
 
-    Nothing is retrieved or generated, and the dataset is not read. Exits as run_eval does.
+    DIR is the output folder of that run. Its stored answers and passages are scored, so nothing is
+    retrieved or generated again. The exit codes are the same as for run_eval.
 
     \b
     Examples:
-      harness score out --output_dir more --metrics faithfulness,answer_relevance
-      harness score out --output_dir strict --set tasks.support.params.judge_llm=gpt-4.1
-      harness score branch --output_dir judged --metrics preference --baseline main
+      harness score out --output_dir more --metrics faithfulness,answered
+      harness score out --output_dir strict \\
+          --set tasks.support.params.judge_llm=gpt-4.1
+      harness score new --output_dir judged --metrics preference --baseline out
     """
     from harness.api.score import score_run
     from harness.engine.planning.gates import Baseline

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import PATH, no_cache_flag
+from harness.cli.options import PATH, no_cache_flag, task_option
 from harness.core.errors import JobError
 
 
@@ -13,19 +13,31 @@ from harness.core.errors import JobError
     "--run_config",
     required=True,
     type=PATH,
-    help="The job file, for its metrics and judges. It needs no dataset.",
+    help="The job file that names the metrics and judges. It needs no dataset.",
 )
-@click.option("--task", help="Needed if the job has several.")
+@task_option
 @click.option(
-    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one key of the job."
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change one key of the job. May be repeated.",
 )
 @click.option(
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="Any address but loopback needs a token, in HARNESS_SERVER_TOKEN.",
+    help="The address to listen on. To let other machines in, also set a token in "
+    "HARNESS_SERVER_TOKEN.",
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=5000,
+    show_default=True,
+    help="The port to listen on. 0 picks a free one.",
+)
 @no_cache_flag
 def serve(
     run_config: Path,
@@ -35,7 +47,15 @@ def serve(
     port: int,
     no_cache: bool,
 ) -> None:
-    """Score results over HTTP, in the shapes of open-rag-eval's API."""
+    """Score answers that are sent over HTTP.
+
+    The requests and replies have the shapes of open-rag-eval's API. The running server describes
+    them at /docs. This command needs the `serve` extra.
+
+    \b
+    Example:
+      harness serve --run_config job.yml --port 8080
+    """
     if not all(map(find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
         raise JobError("the server needs an extra: pip install 'rag-harness[serve]'")
     from harness.job.file import JobFile

@@ -3,29 +3,66 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import PATH, endpoint, json_text, no_cache_flag
+from harness.cli.options import PATH, endpoint, json_text, no_cache_flag, task_option
 from harness.core.errors import JobError
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--metric", help="The score, as metric or metric.key. By default, the primary one.")
-@click.option("--task", help="Needed if the run has several.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="The score to rank the themes by, such as faithfulness or citations.precision. By "
+    "default, the primary score.",
+)
+@task_option
 @click.option(
     "--count",
     type=click.IntRange(2, 100),
-    help="Of themes. By default 7 for 100 questions, 22 for 1,000, and 50 from 5,000 on.",
+    metavar="N",
+    help="How many themes to make. By default 7 for 100 questions, 22 for 1,000, and 50 from 5,000 on.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the clustering.")
-@click.option("--embedder", metavar="MODEL", help="In place of the local Xenova/all-MiniLM-L6-v2.")
-@click.option("--embedder_url", metavar="URL", help="Its endpoint, unless it is a local model.")
-@click.option("--embedder_api_key", metavar="VARIABLE", help="The variable that holds its key.")
-@click.option("--model", help="A chat model to name the themes. Without one, their words do.")
-@click.option("--url", help="Its endpoint.")
-@click.option("--format", help="Its provider, such as openai or anthropic, if there is no URL.")
-@click.option("--api_key", metavar="VARIABLE", help="The variable that holds its key.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    default=0,
+    show_default=True,
+    help="Another number gives another grouping.",
+)
+@click.option(
+    "--embedder",
+    metavar="MODEL",
+    help="The model that embeds the questions. By default, the local Xenova/all-MiniLM-L6-v2.",
+)
+@click.option(
+    "--embedder_url", metavar="URL", help="The embedder's endpoint. Leave it out for a local model."
+)
+@click.option(
+    "--embedder_api_key",
+    metavar="VARIABLE",
+    help="The environment variable that holds the embedder's key.",
+)
+@click.option(
+    "--model",
+    metavar="MODEL",
+    help="A chat model that names the themes. Without one, a theme is named by its typical words.",
+)
+@click.option("--url", metavar="URL", help="The chat model's endpoint.")
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="The chat model's provider, such as openai or anthropic, in place of --url.",
+)
+@click.option(
+    "--api_key",
+    metavar="VARIABLE",
+    help="The environment variable that holds the chat model's key.",
+)
 @no_cache_flag
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON list, one item a theme.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print a JSON list, with an item for each theme."
+)
 def themes(
     folder: Path,
     metric: str | None,
@@ -40,14 +77,16 @@ def themes(
     as_json: bool,
     **about_model: str | None,
 ) -> None:
-    """Group a run's questions by subject, and say which subjects score worst.
+    """Group a run's questions by subject, worst scores first.
 
-    DIR is the output folder of a run. The themes then are slices in its report and in
-    `harness compare`.
+    DIR is the output folder of a run. Each group is a theme. Afterwards, the run's report and
+    `harness compare` also give scores for each theme.
 
     \b
-    Example:
-      harness themes out --metric faithfulness
+    Examples:
+      harness themes out
+      harness themes out --metric faithfulness \\
+          --model gpt-4.1-mini --format openai
     """
     from harness.analysis.ranking import ranked_by
     from harness.analysis.stored import read_scores, single_run
