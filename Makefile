@@ -14,7 +14,7 @@ lower_bounds = grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/'
 # uv leaves modules to be compiled on first import. With this set, every process would do it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example dev test test-lowest lint lock torch torch-lowest axe
+.PHONY: example dev test test-lowest lint docs lock torch torch-lowest axe
 
 example: .venv/has-default
 	$(BIN)/harness run_eval --run_config templates/example/job.yml --output_dir out
@@ -35,6 +35,11 @@ lint: dev
 	ln -s "$(CURDIR)"/harness/* "$(CURDIR)"/launchers "$(CURDIR)"/plugins "$(CURDIR)"/templates build/typing/harness
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache
 
+# A broken link or anchor fails the build. Zensical does not check the navigation, so a test does.
+docs: .venv/has-docs
+	$(BIN)/pytest -q tests/docs/test_site.py
+	$(BIN)/zensical build --strict --clean
+
 # torch comes through pip, whose settings may name a CPU build. uv would fetch gigabytes of CUDA.
 torch: dev
 	$(BIN)/pip install --quiet --no-deps --no-compile --constraint $(LOCK) torch
@@ -54,12 +59,13 @@ axe:
 # The lower bounds become pins, because `--resolution lowest-direct` passes over a bound in silence
 # when the newest release of an indirect dependency wants more. The torch extra has a lock of its
 # own, because it needs later Hugging Face libraries than the default install does.
+# The docs extra is in neither of those locks, because it needs a later PyYAML.
 lock: .venv/has-uv
 	$(compile) -o docker/requirements.txt
 	$(compile) --all-extras --constraints docker/requirements.txt -o $(LOCK)
 	$(lower_bounds) | $(compile) --extra dev --constraints - -o $(LOWEST)
 	$(lower_bounds) | grep -vE 'huggingface-hub|tokenizers' \
-	  | $(compile) --all-extras --constraints - -o $(LOWEST_TORCH)
+	  | $(compile) --extra dev --extra beir --constraints - -o $(LOWEST_TORCH)
 
 .venv/has-uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
@@ -73,6 +79,10 @@ lock: .venv/has-uv
 
 .venv/has-dev: pyproject.toml $(LOCK) .venv/has-uv
 	$(call install,.venv,$(LOCK),'.[dev]')
+	touch $@
+
+.venv/has-docs: .venv/has-dev
+	$(call install,.venv,$(LOCK),'.[docs]')
 	touch $@
 
 # The oldest releases have no wheels for later Pythons.

@@ -19,6 +19,10 @@ EXTRAS = [
     if not line.startswith("rag-harness[")
 ]
 EVERY = [*DEFAULT, *EXTRAS, *PYPROJECT["build-system"]["requires"]]
+# The site's tool runs only at its locked version.
+WITH_LOWEST = [
+    line for line in EVERY if line not in PYPROJECT["project"]["optional-dependencies"]["docs"]
+]
 IMAGE, LOCK = "docker/requirements.txt", ".ci/lock.txt"
 LOWEST, LOWEST_TORCH = ".ci/lock-lowest.txt", ".ci/lock-lowest-torch.txt"
 
@@ -35,7 +39,7 @@ def bounds(line):
 
 @pytest.mark.parametrize(
     ("lock", "declared"),
-    [(IMAGE, DEFAULT), (LOCK, EVERY), (LOWEST, DEFAULT), (LOWEST_TORCH, EVERY)],
+    [(IMAGE, DEFAULT), (LOCK, EVERY), (LOWEST, DEFAULT), (LOWEST_TORCH, WITH_LOWEST)],
 )
 def test_a_lock_has_a_fitting_pin_for_every_dependency(lock, declared):
     locked = pins(lock)
@@ -55,7 +59,7 @@ def test_every_dependency_has_a_lower_bound_that_is_tested():
     lowest = pins(LOWEST_TORCH) | pins(LOWEST)
     untested = [
         line
-        for line in EVERY
+        for line in WITH_LOWEST
         if lowest[Requirement(line).name] not in (bounds(line).get(">="), bounds(line).get("=="))
     ]
     assert untested == [], "give it a lower bound, and run `make lock`"
