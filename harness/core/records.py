@@ -104,6 +104,8 @@ class Sample(Record):
     query: str = ""
     history: list[Turn] = Field(default_factory=list)
     passages: list[Passage] | None = None
+    # For the report: passages that the labels ask for, and that the context lacks.
+    missed_passages: list[Passage] | None = None
     steps: list[Step] | None = None
     answer: str | None = None
     references: list[str] = Field(default_factory=list)
@@ -158,8 +160,9 @@ def passages_of(steps: list[Step]) -> list[Passage] | None:
 
 
 def unused_fields(sample: Sample) -> set[str]:
-    """What only the tests of agents have. It is left out of other samples' files and hashes."""
-    return {name for name in ("steps", "hops", "expected_tools") if getattr(sample, name) is None}
+    """What only some samples have. It is left out of the other samples' files and hashes."""
+    optional = ("steps", "hops", "expected_tools", "missed_passages")
+    return {name for name in optional if getattr(sample, name) is None}
 
 
 def only_generation_failed(sample: Sample) -> bool:

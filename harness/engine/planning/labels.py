@@ -51,8 +51,8 @@ class MarkAbsentQuotes(Stage):
             sample.metadata = sample.metadata | {ABSENT_QUOTES: quotes}
 
 
-def absent_quotes(documents: Iterable[Document], samples: SampleStore) -> set[str]:
-    """The quotes that no retriever could find. A note says what they cost."""
+def quote_holders(documents: Iterable[Document], samples: SampleStore) -> dict[str, list[str]]:
+    """The ids of the documents that hold each quote. A note says what those without any cost."""
     quoting = [(sample.place, sample.evidence) for sample in samples if sample.evidence]
     texts = {text_id(quote): quote for _, quotes in quoting for quote in quotes if words(quote)}
     held = _holders(texts, documents)
@@ -69,7 +69,7 @@ def absent_quotes(documents: Iterable[Document], samples: SampleStore) -> set[st
             f"(such quotes: {len(absent):,}). They count as missed: the best evidence_recall "
             f"possible is {sum(shares) / len(shares):.4f}"
         )
-    return absent
+    return {quote: held.get(id, []) for id, quote in texts.items()}
 
 
 def _holders(texts: dict[str, str], documents: Iterable[Document]) -> dict[str, list[str]]:

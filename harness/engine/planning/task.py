@@ -16,7 +16,7 @@ from harness.engine.planning.dataset import (
     tables_of,
 )
 from harness.engine.planning.generator import load_generator
-from harness.engine.planning.labels import MarkAbsentQuotes, absent_quotes, matched_with
+from harness.engine.planning.labels import MarkAbsentQuotes, matched_with, quote_holders
 from harness.engine.planning.needs import Available
 from harness.engine.planning.plan import Plan
 from harness.engine.planning.retriever import Indexes, RetrievalPlanner
@@ -24,8 +24,9 @@ from harness.engine.planning.scorers import Scorers
 from harness.engine.planning.unjudged import GRADER, check_applies, grading
 from harness.engine.stages.generation import DryRunGenerator, Generation, Repeats
 from harness.engine.stages.ids import MatchArrivingIds, MatchIds, Matching
+from harness.engine.stages.missed import FindMissed, keep_context
 from harness.engine.stages.redaction import Redaction
-from harness.engine.stages.retrieval import Retrieval, keep_context
+from harness.engine.stages.retrieval import Retrieval
 from harness.engine.stages.scoring import Scorer, deepest, scoring_stages
 from harness.engine.stages.stage import BulkStage, Stage, Workers, find_stage
 from harness.engine.stages.store import SampleStore
@@ -150,10 +151,12 @@ class TaskSetup:
         stages = self._with_id_check(list(stages), samples, matching)
         stages = self._with_redaction(stages)
         keep_in_replies(sample.model_dump_json() for sample in samples)
+        holders = {}
         if config.corpus and any("evidence" in scorer.metric.fields for scorer in scorers):
             with self._file.at("tasks", self.name, "dataset", "corpus"):
-                if absent := absent_quotes(own_corpus(self._file, config), samples):
-                    stages = [*stages, MarkAbsentQuotes(absent)]
+                holders = quote_holders(own_corpus(self._file, config), samples)
+            if absent := {quote for quote, ids in holders.items() if not ids}:
+                stages = [*stages, MarkAbsentQuotes(absent)]
         if self._config.stop_early and not self._config.primary:
             first = Primary(score=scorers[0].name)
             self._config = self._config.model_copy(update={"primary": first})
@@ -165,13 +168,19 @@ class TaskSetup:
                     grader = self._scorers.bound(self._scorers.declared("unjudged", GRADER))
                     texts = available.has("contexts")
                     stages.append(grading(grader, following, samples, retrieval, context_k, texts))
+        stages += scoring_stages(scorers, self._file.job.redactor)
+        context_k = retrieval.context_k if retrieval else context_k
+        # A run file is scored without its corpus, which may have millions of documents.
+        source = corpus if retrieval else None if gold_passages else self._dataset.corpus
+        if source and not self._gateway.session.dry_run:
+            stages.append(FindMissed(source, samples, context_k, holders))
         return Plan(
             name=self.name,
             samples=samples,
-            stages=(*stages, *scoring_stages(scorers, self._file.job.redactor)),
+            stages=tuple(stages),
             type=self.type,
             config=self._config,
-            context_k=retrieval.context_k if retrieval else context_k,
+            context_k=context_k,
             gold_passages=gold_passages,
             workers=self._workers,
             dry_run=self._gateway.session.dry_run,

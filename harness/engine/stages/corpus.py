@@ -71,6 +71,12 @@ class Corpus:
     def ids(self) -> Iterator[str]:
         return (id for (id,) in self._db.execute("SELECT id FROM documents ORDER BY rowid"))
 
+    def passages_of(self, doc_id: str) -> list[Passage]:
+        rows = self._db.execute(
+            "SELECT id, text FROM passages WHERE doc_id = ? ORDER BY rowid", (doc_id,)
+        )
+        return [Passage(id=id, doc_id=doc_id, text=text) for id, text in rows]
+
     def resolve(self, hit: Passage) -> list[Passage]:
         """A hit with the id of its document. A hit on a chunked document becomes all its chunks."""
         if self._chunker is None:

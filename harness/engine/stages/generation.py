@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from harness.core.console import note
 from harness.core.records import Passage, Response, Sample, Step, passages_of
 from harness.core.redaction import scrub, without_secrets
-from harness.engine.stages.retrieval import RETRIEVAL_FAILED, keep_context
+from harness.engine.stages.missed import keep_context
+from harness.engine.stages.retrieval import RETRIEVAL_FAILED
 from harness.engine.stages.stage import BulkStage, Stage
 from harness.engine.stages.store import SampleStore
 from harness.gateway.services import ServiceError
@@ -52,7 +53,7 @@ class Generation(Stage):
     def clear(self, sample: Sample) -> None:
         sample.answer = sample.steps = sample.latency_ms = sample.usage = None
         if self.generator.retrieves:
-            sample.passages = sample.error = None
+            sample.passages = sample.missed_passages = sample.error = None
         elif not (sample.error or "").startswith(RETRIEVAL_FAILED):
             sample.error = None
 

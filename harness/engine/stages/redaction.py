@@ -33,7 +33,8 @@ def redacted_sample(redactor: Redactor, sample: Sample) -> Sample:
 
 
 def _passages(sample: Sample) -> list[Passage]:
-    return [hit for holder in (sample, *(sample.steps or ())) for hit in holder.passages or ()]
+    hits = [hit for holder in (sample, *(sample.steps or ())) for hit in holder.passages or ()]
+    return [*hits, *(sample.missed_passages or ())]
 
 
 def _document_id(redactor: Redactor, id: str) -> str:

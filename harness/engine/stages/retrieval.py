@@ -13,6 +13,7 @@ from harness.core.progress import Advance, progress
 from harness.core.records import Passage, Sample
 from harness.core.redaction import scrub
 from harness.engine.stages.index import Index
+from harness.engine.stages.missed import keep_context
 from harness.engine.stages.pool import in_batches, together
 from harness.engine.stages.stage import BulkStage
 from harness.engine.stages.store import SampleStore
@@ -45,7 +46,7 @@ class Retrieval(BulkStage):
         self.supplies = ("passages",) if only_ids else ("passages", "contexts")
 
     def clear(self, sample: Sample) -> None:
-        sample.passages = sample.steps = sample.error = None
+        sample.passages = sample.missed_passages = sample.steps = sample.error = None
 
     async def run(self, samples: SampleStore) -> SampleStore:
         return await self.rerank(await self.search(samples))
@@ -172,12 +173,6 @@ class DryRunRetriever(Retriever):
     async def search(self, samples: Sequence[Sample], k: int) -> list[list[Passage]]:
         count = min(k, len(self._passages))
         return [random.Random(sample.id).sample(self._passages, count) for sample in samples]
-
-
-def keep_context(sample: Sample, context_k: int) -> None:
-    """Only the passages that the generator and the judges see keep their text."""
-    for passage in (sample.passages or [])[context_k:]:
-        passage.text, passage.metadata = None, {}
 
 
 def _first_documents(passages: list[Passage], count: int | None) -> list[Passage]:

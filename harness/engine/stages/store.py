@@ -50,11 +50,14 @@ class SampleStore(Sequence[Sample]):
     def _keep(self, position: int, sample: Sample, pickled: int) -> None:
         """Many queries retrieve the same passage, so the objects share one copy of its text."""
         self._objects[position] = sample
-        for passage in sample.context:
+        passages = [*sample.context, *(sample.missed_passages or ())]
+        for passage in passages:
             if (text := passage.text or "") not in self._texts:
                 self._size += sys.getsizeof(text)
             vars(passage)["text"] = self._texts.setdefault(text, text)
-        self._size += max(pickled - sum(map(len, set(sample.contexts))), 0) * _GROWTH
+        self._size += (
+            max(pickled - sum(map(len, {hit.text or "" for hit in passages})), 0) * _GROWTH
+        )
         if self._size > _BYTES_IN_MEMORY:
             self._objects.clear()
             self._texts.clear()

@@ -1,0 +1,156 @@
+"""Keeps the text of what a context should have held, so that the report can show it."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import chain, islice
+
+from harness.core.console import note
+from harness.core.errors import describe
+from harness.core.records import Document, Passage, Sample
+from harness.core.text import words
+from harness.engine.stages.corpus import Corpus
+from harness.engine.stages.stage import BulkStage
+from harness.engine.stages.store import SampleStore
+
+_MAX_PASSAGES = 3
+_MAX_CHARACTERS = 2000
+_MAX_SEARCHED_HITS = 20  # for a quote of which no label names the document
+
+Lookup = Callable[[str], Sequence[Passage]]  # a document's passages, by its id
+
+
+def keep_context(sample: Sample, context_k: int) -> None:
+    """Only the passages that the generator and the judges see keep their text."""
+    lower, by_document = (sample.passages or [])[context_k:], defaultdict(list)
+    for passage in lower:
+        if passage.text:
+            by_document[passage.doc_id].append(passage)
+    if by_document and (found := _missed(sample, context_k, by_document.__getitem__, {})):
+        sample.missed_passages = found
+    for passage in lower:
+        passage.text, passage.metadata = None, {}
+
+
+@dataclass(eq=False)
+class FindMissed(BulkStage):
+    """Looks them up in the retriever's corpus, or else in the dataset's documents."""
+
+    name, metered = "finding missed passages", True
+    source: Corpus | Iterable[Document]
+    planned: SampleStore
+    context_k: int | None
+    holders: Mapping[str, list[str]] = field(default_factory=dict)  # of each quote, by their ids
+
+    async def run(self, samples: SampleStore) -> SampleStore:
+        await asyncio.to_thread(self._fill, samples)
+        _plain.cache_clear()
+        return samples
+
+    def _fill(self, samples: SampleStore) -> None:
+        for position, sample in enumerate(samples):
+            depth = self.context_k or len(sample.context) or None
+            if found := _missed(sample, depth, self._passages, self.holders):
+                samples[position] = sample.model_copy(update={"missed_passages": found})
+
+    def _passages(self, doc_id: str) -> list[Passage]:
+        if isinstance(self.source, Corpus):
+            return self.source.passages_of(doc_id)
+        return [Passage(id=doc_id, text=text)] if (text := self._texts.get(doc_id)) else []
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        wanted = {*chain(*map(_relevant, self.planned), *self.holders.values())}
+        try:
+            return {each.id: each.text or "" for each in self.source if each.id in wanted}
+        except Exception as error:  # the job did not need them, and its calls are paid for
+            note(f"the report cannot show the passages that were missed: {describe(error)}")
+            return {}
+
+
+def _missed(
+    sample: Sample, depth: int | None, lookup: Lookup, holders: Mapping[str, list[str]]
+) -> list[Passage]:
+    """Those with a quote that the context lacks, then one of each relevant document that it lacks."""
+    if sample.passages is None:
+        return []
+    context, relevant = sample.passages[:depth], _relevant(sample)
+    found: dict[str, Passage] = {}
+    for quote in sample.evidence:
+        if not _is_among(quote, [hit.text or "" for hit in context]):
+            ids = [*relevant, *holders.get(quote, ())] or sample.ranking[:_MAX_SEARCHED_HITS]
+            for passage in next(filter(None, (_holding(quote, lookup(id)) for id in ids)), ()):
+                if not any(_stands_for(hit, passage) for hit in context):
+                    found.setdefault(passage.id, _excerpt(passage, [quote]))
+    seen = {passage.doc_id for passage in (*context, *found.values())}
+    for id in islice((id for id in relevant if id not in seen), _MAX_PASSAGES):
+        if passages := lookup(id):
+            best = _likeliest(sample, passages)
+            found[best.id] = _excerpt(best, [*sample.evidence, *sample.references])
+    return list(found.values())[:_MAX_PASSAGES]
+
+
+def _relevant(sample: Sample) -> list[str]:
+    """The highest grade first."""
+    graded = sorted(sample.qrels, key=lambda id: -sample.qrels[id])
+    needed = chain(*(sample.hops or ()), (id for id in graded if sample.qrels[id] > 0))
+    return list(dict.fromkeys(needed))
+
+
+def _stands_for(hit: Passage, passage: Passage) -> bool:
+    """A system with chunks of its own may give one the id of the whole document."""
+    return hit.text == passage.text if hit.text else hit.doc_id == passage.doc_id
+
+
+def _is_among(quote: str, texts: Sequence[str]) -> bool:
+    quickly = any(quote in text for text in texts)
+    return quickly or any(_plain(quote) in _plain(text) for text in texts)
+
+
+def _holding(quote: str, passages: Sequence[Passage]) -> list[Passage]:
+    """The passage that has the quote, or else the chunks that have its start and its end."""
+    texts = [(passage, _plain(passage.text or "")) for passage in passages]
+    if whole := [passage for passage, text in texts if _plain(quote) in text]:
+        return whole[:1]
+    wanted = words(quote)
+
+    def at_edge(
+        part: Callable[[int], list[str]], fits: Callable[[str, str], bool]
+    ) -> Iterator[Passage]:
+        pieces = (f" {' '.join(part(count))} " for count in range(len(wanted) - 1, 1, -1))
+        return islice((own for piece in pieces for own, text in texts if fits(text, piece)), 1)
+
+    starting = at_edge(lambda count: wanted[:count], str.endswith)
+    return [*starting, *at_edge(lambda count: wanted[-count:], str.startswith)]
+
+
+def _likeliest(sample: Sample, passages: Sequence[Passage]) -> Passage:
+    """A document's best hit. If it has none, the chunk most like the query and its references."""
+    by_id = {passage.id: passage for passage in passages}
+    hit = next((by_id[hit.id] for hit in sample.passages or () if hit.id in by_id), None)
+    if hit or len(passages) == 1:
+        return hit or passages[0]
+    asked = {f" {word} " for word in words(" ".join([sample.query, *sample.references]))}
+    return max(passages, key=lambda own: sum(map(_plain(own.text or "").__contains__, asked)))
+
+
+def _excerpt(passage: Passage, quotes: Sequence[str]) -> Passage:
+    """A long text is cut around the first of the quotes that it has."""
+    text = passage.text or ""
+    if len(text) > _MAX_CHARACTERS:
+        patterns = (r"\W*".join(map(re.escape, words(quote)[:8])) for quote in quotes)
+        places = (re.search(pattern, text, re.IGNORECASE) for pattern in patterns if pattern)
+        place = next((found.start() for found in places if found), 0)
+        start = max(place - _MAX_CHARACTERS // 4, 0)
+        end = start + _MAX_CHARACTERS
+        text = "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    return Passage(id=passage.id, doc_id=passage.doc_id, text=text)
+
+
+@lru_cache(maxsize=10_000)  # many queries miss a chunk of the same long document
+def _plain(text: str) -> str:
+    """Without case and punctuation. The outer spaces keep a quote from matching inside a word."""
+    return f" {' '.join(words(text))} "
