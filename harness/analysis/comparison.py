@@ -12,7 +12,7 @@ from harness.analysis.fairness import changes_in_scoring, coverage_gap, task_war
 from harness.analysis.pairing import AnySheet, Paired, Pairing
 from harness.analysis.rescoring import is_judged_share, measures
 from harness.analysis.settings import changed_settings, what_changed
-from harness.analysis.sheet import Column, Mask
+from harness.analysis.sheet import Column
 from harness.analysis.stats.paired import ALPHA, holm
 from harness.analysis.stored import AnyRun
 from harness.analysis.unjudged import Unjudged
@@ -115,9 +115,10 @@ def compare_runs(
     scores: Sequence[str] = (),
     slices: Sequence[str] = (),
     primary: str | None = None,
+    by_slice: bool = True,
 ) -> list[Candidate]:
     """`scores` names those to compare, by default all. `slices` adds to the tasks' own."""
-    tested = [_tasks(baseline, run, scores, slices, primary) for run in runs]
+    tested = [_tasks(baseline, run, scores, slices if by_slice else None, primary) for run in runs]
     # Slices are corrected separately, and so are themes, so that neither changes another verdict.
     families: defaultdict[tuple[bool, bool], list[_Test]] = defaultdict(list)
     for test in (test for tasks in tested for task in tasks for test in task.tests):
@@ -156,7 +157,11 @@ def chosen_columns(run: AnyRun, names: Sequence[str]) -> dict[str, list[Column]]
 
 
 def _tasks(
-    baseline: AnyRun, run: AnyRun, scores: Sequence[str], slices: Sequence[str], primary: str | None
+    baseline: AnyRun,
+    run: AnyRun,
+    scores: Sequence[str],
+    slices: Sequence[str] | None,
+    primary: str | None,
 ) -> list[_Task]:
     """Those that both runs have. `primary` replaces a task's own, if the task has that score."""
     columns, tasks = chosen_columns(run, scores), []
@@ -180,14 +185,8 @@ def _tasks(
         first = min(ranked, key=lambda test: not test.is_primary, default=None)
         if first and (caution := Unjudged(pairing).caution(first.pair)):
             task.warnings.append(f"{first.pair.column.label}: {caution}")
-        for where, among in _slices(sheet, slices):
-            pairs = (pairing.test(column, among) for column in chosen)
-            task.tests.extend(_Test(pair, where) for pair in pairs if pair)
-        if chosen and (themes := sheet.record.get("themes")) and themes not in slices:
-            # Unasked, only the deciding score: with every score there would be hundreds of rows.
-            for name, among in sheet.slices(themes).items():
-                if pair := pairing.test(task.primary or chosen[0], among):
-                    task.tests.append(_Test(pair, {themes: name}, is_theme=True))
+        if chosen and slices is not None:
+            task.tests.extend(_slice_tests(pairing, task, chosen, slices))
         scored_differently = {
             metric
             for metric in {test.pair.column.metric for test in task.tests}
@@ -200,9 +199,18 @@ def _tasks(
     return tasks
 
 
-def _slices(sheet: AnySheet, more: Sequence[str]) -> Iterator[tuple[dict[str, str], Mask]]:
-    for name in dict.fromkeys([*sheet.record["slices"], *more]):
-        yield from (({name: value}, among) for value, among in sheet.slices(name).items())
+def _slice_tests(
+    pairing: Pairing, task: _Task, columns: Sequence[Column], more: Sequence[str]
+) -> Iterator[_Test]:
+    for name in dict.fromkeys([*task.sheet.record["slices"], *more]):
+        for value, among in task.sheet.slices(name).items():
+            pairs = (pairing.test(column, among) for column in columns)
+            yield from (_Test(pair, {name: value}) for pair in pairs if pair)
+    if (themes := task.sheet.record.get("themes")) and themes not in more:
+        # Unasked, only the deciding score: with every score there would be hundreds of rows.
+        for value, among in task.sheet.slices(themes).items():
+            if pair := pairing.test(task.primary or columns[0], among):
+                yield _Test(pair, {themes: value}, is_theme=True)
 
 
 def _candidate(baseline: AnyRun, run: AnyRun, tasks: list[_Task]) -> Candidate:

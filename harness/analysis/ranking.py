@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from harness.analysis.cost import per_thousand, stages_of, uncached
 from harness.analysis.decision import Deciding, decide, primary_of
 from harness.analysis.pairing import AnySheet, Pairing
 from harness.analysis.stats.paired import TIE, holm
@@ -26,7 +27,7 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
         sheet = run.sheets[task]
         own = sheet.find(column)
         score = sheet.figure(own) if own else _NO_SCORE
-        early = sheet.record.get("stopped_early", {})
+        early, usage = sheet.record.get("stopped_early", {}), run.results["usage"]
         entries.append(
             {
                 "variant": run.name,
@@ -35,8 +36,9 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
                 "ci95": score["stats"]["ci95"],
                 "scored": score["stats"]["scored"],
                 "complete": sheet.record["complete"] and score["value"] is not None,
-                "latency_ms": _latency(run, task),
-                **uncached(run.results["usage"], task),
+                "latency_ms": latency(run, task),
+                **uncached(usage, task),
+                **cost_parts(run, task),
                 "ranks": {},
                 "as_good_as_best": None,
                 "p_adjusted": None,
@@ -69,14 +71,12 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
     return entries
 
 
-def uncached(usage: Json, task: str) -> Json:
-    """What a task takes with an empty cache, its judges included."""
-    amounts = [stage["uncached"] for stage in usage["stages"] if stage["task"] == task]
-    costs = [amount["estimated_cost_usd"] for amount in amounts]
-    unmetered = any(part.startswith(f"{task}: ") for part in usage["unmetered"])
+def cost_parts(run: Run[Sample], task: str) -> Json:
+    usage, count = run.results["usage"], len(run.sheets[task].rows)
     return {
-        "tokens": sum(amount["prompt_tokens"] + amount["completion_tokens"] for amount in amounts),
-        "cost_usd": None if unmetered or None in costs else round(sum(costs), 8),
+        "running_1000": per_thousand(uncached(usage, task, "running"), count),
+        "indexing": uncached(usage, task, "indexing"),
+        "judging": uncached(usage, task, "judging"),
     }
 
 
@@ -93,11 +93,11 @@ def _mark_ties(entries: list[Json], sheets: Mapping[str, AnySheet], by: Deciding
             entry |= {"as_good_as_best": not behind, "p_adjusted": p_adjusted}
 
 
-def _latency(run: Run[Sample], task: str) -> float | None:
+def latency(run: Run[Sample], task: str) -> float | None:
     """The sum of the medians of the steps that a query waits for."""
-    stages = (stage for stage in run.results["usage"]["stages"] if stage["task"] == task)
+    stages = stages_of(run.results["usage"], task)
     waits = (stage["latency_ms"] for stage in stages if stage["stage"] in ("search", "reranking"))
-    medians = [latency["p50"] for latency in waits if latency]
+    medians = [wait["p50"] for wait in waits if wait]
     if times := [row.latency_ms for row in run.sheets[task].rows if row.latency_ms is not None]:
         medians.append(float(np.median(times)))
     return round(sum(medians), 1) if medians else None

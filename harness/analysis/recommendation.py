@@ -4,22 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-
+from harness.analysis.cost import context_words, purpose_of, stages_of
 from harness.analysis.decision import decide
 from harness.analysis.fairness import are_scored_alike
 from harness.analysis.pairing import Paired, Pairing
 from harness.analysis.ranking import ranked_by
-from harness.analysis.sheet import Sheet
 from harness.analysis.stored import Run
 from harness.analysis.unjudged import Unjudged
 from harness.analysis.verdict import number_format, signed_ends
 from harness.core.figures import dollars
 from harness.core.records import Json, Sample
-from harness.core.text import word_starts
 
-# These are paid once or only for the evaluation, and not for each query in production.
-_NOT_FOR_EACH_QUERY = ("indexing", "judge", "scoring")
 # Only to weigh tokens without a price against those with one. No output shows it.
 _USD_PER_TOKEN, _TOKENS_PER_WORD = 1e-6, 4 / 3
 # A smaller saving is no reason to give up the best variant.
@@ -127,11 +122,11 @@ def _is_as_good(run: Run[Sample], best: Run[Sample], task: str) -> bool:
 
 def _cost(run: Run[Sample]) -> _Cost:
     usd = tokens = unread_words = 0.0
-    sizes = {task: _context_words(sheet) for task, sheet in run.sheets.items()}
+    sizes = {task: context_words(sheet) for task, sheet in run.sheets.items()}
     for task, sheet in run.sheets.items():
-        stages = [stage for stage in run.results["usage"]["stages"] if stage["task"] == task]
+        stages = stages_of(run.results["usage"], task)
         is_read = False  # then the generator's tokens hold the context
-        for stage in (stage for stage in stages if stage["stage"] not in _NOT_FOR_EACH_QUERY):
+        for stage in (stage for stage in stages if purpose_of(stage) == "running"):
             amount = stage["uncached"]
             own_tokens = amount["prompt_tokens"] + amount["completion_tokens"]
             price = amount["estimated_cost_usd"]
@@ -142,12 +137,6 @@ def _cost(run: Run[Sample]) -> _Cost:
     weight = usd + (tokens + unread_words * _TOKENS_PER_WORD) * _USD_PER_TOKEN
     tasks = len(sizes)
     return _Cost(usd / tasks, tokens / tasks, sum(sizes.values()) / tasks, weight)
-
-
-def _context_words(sheet: Sheet[Sample]) -> float:
-    if chunks := sheet.record["chunks"]:
-        return float(chunks["context"]["words"])
-    return float(np.mean([len(word_starts(" ".join(row.contexts))) for row in sheet.rows]))
 
 
 def _saving(own: _Cost, best: _Cost) -> str:

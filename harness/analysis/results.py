@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic_core import to_jsonable_python
 
+from harness.analysis.baseline_link import baseline_record
 from harness.analysis.comparison import compare_runs
 from harness.analysis.diagnosis import diagnosis_record
 from harness.analysis.feedback import feedback_record
@@ -46,6 +47,7 @@ def summarise(
     if baseline:
         (candidate,) = compare_runs(baseline, [run])
         results["verdicts"] = to_jsonable_python(candidate.verdicts)
+        results["baseline"] = baseline_record(baseline, candidate, record["config"]["output_dir"])
     # Feedback is on what production answered, so it says nothing about answers made anew.
     rated = {
         task: feedback_record(own)

@@ -9,7 +9,7 @@ from harness.job.forms import TREC_MEASURES, gather
 
 Changes = dict[str, tuple[Any, Any]]  # by dotted key, the baseline's value and the candidate's
 
-_CONTENTS = " (the file's contents)"
+CONTENTS = " (the file's contents)"
 # These change how a model is reached, and not what it says.
 _PLUMBING = re.compile(
     r"(api_key\w*|max_workers|max_retries|request_timeout|_per_minute|\.cache)$|extra_headers"
@@ -27,7 +27,7 @@ def changed_settings(baseline: Json, candidate: Json) -> Changes:
     # Only where both runs have a hash: release 0.1.0 stored none.
     for key, content_hash in baseline.get("inputs", {}).items():
         if key in candidate.get("inputs", {}):
-            old[key + _CONTENTS], new[key + _CONTENTS] = content_hash, candidate["inputs"][key]
+            old[key + CONTENTS], new[key + CONTENTS] = content_hash, candidate["inputs"][key]
     return {key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
 
 
@@ -43,14 +43,14 @@ def what_changed(baseline: Json, candidate: Json, metric_type: str | None) -> st
         for key, values in changed_settings(baseline, candidate).items()
         if key.startswith(own) and not _PLUMBING.search(key)
     }
-    keys = [key for key in changes if key.removesuffix(_CONTENTS) not in changes.keys() - {key}]
+    keys = [key for key in changes if key.removesuffix(CONTENTS) not in changes.keys() - {key}]
     if len(keys) > _MOST_NAMED:
         return f"{_name(keys[0])} and {len(keys) - 1} other settings changed"
     return " and ".join(_described(key, *changes[key], settings) for key in keys)
 
 
 def _described(key: str, old: object, new: object, settings: Json) -> str:
-    if key.endswith(_CONTENTS):
+    if key.endswith(CONTENTS):
         return f"the file of {_name(key)} was edited"
     name, unit = _name(key), ""
     if name == "chunking.size":
@@ -68,7 +68,7 @@ def _described(key: str, old: object, new: object, settings: Json) -> str:
 
 
 def _name(key: str) -> str:
-    parts = key.removesuffix(_CONTENTS).split(".")
+    parts = key.removesuffix(CONTENTS).split(".")
     parts = [part for part in parts[:-1] if part not in _WRAPPERS] + parts[-1:]
     return ".".join(parts[-2:] if parts[-1] in _VAGUE else parts[-1:])
 

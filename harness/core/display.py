@@ -20,6 +20,11 @@ class Table:
     def alignment(self) -> list[str]:
         return ["left"] * self.labels + ["right"] * (len(self.headers) - self.labels)
 
+    def without_empty_columns(self) -> "Table":
+        kept = [index for index in range(len(self.headers)) if any(row[index] for row in self.rows)]
+        headers, *rows = ([row[index] for index in kept] for row in (self.headers, *self.rows))
+        return Table(headers, rows, sum(index < self.labels for index in kept))
+
     def __str__(self) -> str:
         alignment = self.alignment if self.rows else None
         return tabulate(self.rows, self.headers, disable_numparse=True, colalign=alignment)

@@ -21,6 +21,7 @@ from harness.engine.stages.generation import Generation
 from harness.engine.stages.scoring import Scorer
 from harness.engine.stages.stage import find_stage
 from harness.job.forms import TREC_MEASURES
+from harness.plugin.catalogue import meanings
 
 _MAX_REASONS = 3
 
@@ -112,6 +113,7 @@ def _metric_record(plan: Plan, scorer: Scorer, tally: _ScoreCounts) -> Json:
     return {
         "type": scorer.config.type,
         "result_name": _result_name(plan, scorer),
+        **meanings(scorer.metric),
         **(settings if scorer.config.type == TREC_MEASURES else {}),
         **scorer.hashes,
         "judges": scorer.judges,

@@ -2,13 +2,15 @@
 
 import inspect
 import math
+import re
+from collections.abc import Collection
 from typing import Any
 
 from harness.core.errors import describe
 from harness.core.metrics import Metric, Scale
 from harness.core.records import Json
 from harness.job import registry
-from harness.job.forms import FAMILIES
+from harness.job.forms import FAMILIES, implied_params
 
 
 def catalogue() -> dict[str, list[Json]]:
@@ -30,13 +32,31 @@ def catalogue() -> dict[str, list[Json]]:
     return found
 
 
-def metric_summary(kind: str) -> str | None:
-    """What an installed metric measures, in a line. None for a family, or a user's own file."""
+def meanings(metric: Metric) -> Json:
+    """From its docstring: the first line is the `summary`, and a line `key: text` explains a key."""
+    summary, *rest = (inspect.getdoc(metric.function) or "").split("\n")
+    lines = dict(line.strip().split(": ", 1) for line in rest if ": " in line)
+    keys = {key: lines[name] for key in metric.keys if (name := _without_cutoff(key, lines))}
+    return {"summary": summary, "key_summaries": keys}
+
+
+def stored_meanings(name: str, record: Json) -> Json:
+    """Of a metric in `results.yml`. Earlier releases stored none, so the installed metric is asked."""
+    if "summary" in record:
+        return record
     try:
-        (described,) = _metrics(kind, registry.load("metrics", kind))
-    except Exception:
-        return None
-    return str(described["summary"])
+        plugin, params = (
+            registry.load("metrics", record["type"]),
+            implied_params(name, record["type"]),
+        )
+        return meanings(plugin if isinstance(plugin, Metric) else plugin(**params))
+    except Exception:  # such as a metric in a user's own file, which is not run for this
+        return {"summary": "", "key_summaries": {}}
+
+
+def _without_cutoff(key: str, lines: Collection[str]) -> str | None:
+    """The line `ndcg_K: ...` explains `ndcg_3` too."""
+    return next((name for name in (key, re.sub(r"\d+$", "K", key)) if name in lines), None)
 
 
 def _summary(name: str, plugin: Any) -> Json:

@@ -1,18 +1,19 @@
 """Divides samples by every metadata field, for the page's slices and filters."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
 import numpy as np
 
-from harness.analysis.sheet import MAX_SLICES, AnyRow, Column, Sheet, slice_names
-from harness.core.figures import figure, interval
+from harness.analysis.sheet import MAX_SLICES, NO_VALUE, AnyRow, Column, Sheet, slice_names
+from harness.analysis.theme_scores import Theme, scored_themes
 from harness.core.records import Json, Sample
-from harness.report.charts import Axis
+from harness.report.scores import TaskScores, shown_figure
 
+_MAX_FIGURES = 20_000  # of a task: each is one score of one run on one slice
 _MAX_FIELDS = 30
 _MAX_VALUES = 50
 _MAX_NUMBERS = 12
@@ -30,10 +31,17 @@ class Facet:
 
     def of(self, sample: AnyRow) -> list[int]:
         names = _names(sample.metadata.get(self.field), self.edges)
-        return list({self.values.get(name, len(self.values) - 1) for name in names})
+        found = {self.values.get(name, self.values.get(_OTHERS)) for name in names}
+        return [position for position in found if position is not None]
+
+    def data(self) -> Json:
+        is_numeric = all(
+            _numbers_first(name)[0] < math.inf for name in self.values.keys() - {NO_VALUE}
+        )
+        return {"field": self.field, "values": list(self.values), "ordered": is_numeric}
 
 
-def facets(samples: Sequence[AnyRow], named: Sequence[str]) -> list[Facet]:
+def _facets(samples: Sequence[AnyRow], named: Sequence[str]) -> list[Facet]:
     """The task's own `slices` come first."""
     found = []
     for field in dict.fromkeys([*named, *(name for row in samples for name in row.metadata)]):
@@ -54,36 +62,55 @@ def facets(samples: Sequence[AnyRow], named: Sequence[str]) -> list[Facet]:
     return found
 
 
-def sliced(facet: Facet, columns: Sequence[Column], sheets: Sequence[Sheet[Sample] | None]) -> Json:
-    """`figures[column][run][value]`, ready to show."""
-    masks = []
-    for sheet in sheets:
-        masks.append(np.zeros((len(facet.values), len(sheet.rows) if sheet else 0), np.bool_))
-        for position, sample in enumerate(sheet.summaries if sheet else ()):
-            masks[-1][facet.of(sample), position] = True
-    figures = []
-    for column in columns:
-        scores = [
-            [sheet.figure(own, among) for among in own_masks]
-            if sheet and (own := sheet.find(column))
-            else []
-            for sheet, own_masks in zip(sheets, masks, strict=True)
+class Slices:
+    """A task's facets, and the figures of their values."""
+
+    def __init__(self, task: TaskScores) -> None:
+        record, self._task, self._columns = task.latest.record, task, task.columns
+        named = [*filter(None, [record.get("themes")]), *record["slices"]]
+        self.facets, self.left_out = _facets(task.latest.summaries, named), []
+        if self._count() > _MAX_FIGURES:
+            self._columns = task.leads
+            self.left_out.append("only each metric's main score is sliced")
+        fields = len(self.facets)
+        while self._count() > _MAX_FIGURES and self.facets[1:]:
+            self.facets.pop()
+        if len(self.facets) < fields:
+            self.left_out.append(f"only {len(self.facets)} of {fields} fields are shown")
+
+    def figures(self) -> Iterator[list[Json | None]]:
+        """For each facet and run: `figures[column][value]`, and the themes that are surely worse."""
+        for facet in self.facets:
+            yield [self._of_run(facet, sheet) if sheet else None for sheet in self._task.sheets]
+
+    def _of_run(self, facet: Facet, sheet: Sheet[Sample]) -> Json:
+        masks = np.zeros((len(facet.values), len(sheet.rows)), np.bool_)
+        for position, sample in enumerate(sheet.summaries):
+            masks[facet.of(sample), position] = True
+        figures = [
+            [shown_figure(sheet, column, among) for among in masks]
+            if column in self._columns
+            else None
+            for column in self._task.columns
         ]
-        axis = Axis.of(column.scale, (score for run in scores for score in run))
-        figures.append([[_shown(score, axis) for score in run] for run in scores])
-    return {"field": facet.field, "values": list(facet.values), "figures": figures}
+        main = facet.field == sheet.record.get("themes") and sheet.find(self._task.main)
+        worse = [theme.name for theme in worse_themes(sheet, main)] if main else []
+        return {"figures": figures, "worse": worse}
+
+    def _count(self) -> int:
+        values = sum(len(facet.values) for facet in self.facets)
+        return values * len(self._columns) * len(self._task.sheets)
 
 
-def _shown(score: Json, axis: Axis) -> Json | None:
-    value, ends = score["value"], score["stats"]["ci95"]
-    if value is None:
-        return None
-    return {
-        "value": figure(value),
-        "interval": interval(ends),
-        "scored": score["stats"]["scored"],
-        "at": list(map(axis.at, (value, *(ends or (value, value))))),
-    }
+def worse_themes(sheet: Sheet[Sample], column: Column) -> list[Theme]:
+    """As `harness themes` marks them."""
+    questions, field = defaultdict(list), sheet.record.get("themes")
+    for row in sheet.summaries if field else ():
+        if name := row.metadata.get(field or ""):
+            questions[name].append(row.query)
+    return (
+        [own for own in scored_themes(sheet, column, questions) if own.worse] if questions else []
+    )
 
 
 def _is_number(value: object) -> TypeGuard[float]:

@@ -12,7 +12,7 @@ from harness.core.metrics import Scale
 from harness.core.records import Json, Sample
 from harness.files.spreadsheet import csv_lines
 from harness.job.forms import gather
-from harness.plugin.catalogue import metric_summary
+from harness.plugin.catalogue import stored_meanings
 from harness.report.page import filled
 
 MARK = b"harness labels</title>"
@@ -67,7 +67,11 @@ def label_page(
         ["label.js"],
         score=column.label,
         question=question or f"How do you rate this sample for {column.label}?",
-        summary=None if question else metric_summary(column.metric_type or ""),
+        summary=None
+        if question
+        else stored_meanings(column.metric, run.sheets[task].record["metrics"][column.metric])[
+            "summary"
+        ],
         instructions=(config.get("params") or {}).get("judge_instructions"),
         scale=scale,
         limits={"min": scale.low, "max": scale.high},

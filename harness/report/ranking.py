@@ -4,40 +4,59 @@ from harness.core.display import Block, Table
 from harness.core.figures import dollars, figure, interval
 from harness.core.records import Json
 
+COST_LEGEND = "Costs are those with an empty cache, in tokens where a model has no price."
+
 
 def ranking_blocks(matrix: Json) -> list[Block]:
     """`matrix` is what matrix.yml holds."""
-    tables = [_ranking(task, entries) for task, entries in matrix["ranking"].items()]
+    tables = []
+    for task, entries in matrix["ranking"].items():
+        table = ranking_table(task, entries)
+        legend = "* cannot be told from the best."
+        tables.append(f"{table}\n{legend}" + f" {COST_LEGEND}" * any(map(_has_cost, entries)))
     return [*tables, *_contexts(matrix["contexts"])]
 
 
-def _ranking(task: str, entries: list[Json]) -> str:
-    def ranked(entry: Json, aim: str, text: str) -> str:
-        return f"{text} (#{entry['ranks'][aim]})" if aim in entry["ranks"] else text
-
+def ranking_table(task: str, entries: list[Json]) -> Table:
     rows = [
         [
-            entry["variant"] + _state(entry),
+            entry["variant"] + variant_state(entry),
             ("* " if entry["as_good_as_best"] else "") + figure(entry["value"]),
             interval(entry["ci95"]),
             f"{entry['scored']:,}",
-            ranked(entry, "latency", "-" if (ms := entry["latency_ms"]) is None else f"{ms:,.0f}"),
-            f"{entry['tokens']:,}",
-            ranked(entry, "cost", dollars(entry["cost_usd"])),
+            *cost_cells(entry).values(),
         ]
         for entry in entries
     ]
-    headers = [task, entries[0]["score"], "95% interval", "scored", "latency ms", "tokens", "cost"]
-    legend = (
-        "* cannot be told from the best. Tokens and cost are the evaluation's, with an empty cache."
-    )
-    return f"{Table(headers, rows)}\n{legend}"
+    headers = [task, entries[0]["score"], "95% interval", "scored", *cost_cells(entries[0])]
+    return Table(headers, rows).without_empty_columns()
 
 
-def _state(entry: Json) -> str:
+def cost_cells(entry: Json) -> dict[str, str]:
+    """By their headings, a variant's time and costs. A cell is empty if nothing was called."""
+    latency = entry["latency_ms"]
+    return {
+        "latency ms": "" if latency is None else f"{latency:,.0f}",
+        "to run 1,000 queries": cost_text(entry["running_1000"]),
+        "to index": cost_text(entry["indexing"]),
+        "to judge": cost_text(entry["judging"]),
+    }
+
+
+def cost_text(amount: Json) -> str:
+    if amount["cost_usd"] is None:
+        return f"{amount['tokens']:,} tokens" if amount["tokens"] else "unknown"
+    return dollars(amount["cost_usd"]) if amount["cost_usd"] or amount["tokens"] else ""
+
+
+def variant_state(entry: Json) -> str:
     if "dropped_after" in entry:
         return f" (dropped after {entry['dropped_after']:,} queries)"
     return "" if entry["complete"] else " (incomplete)"
+
+
+def _has_cost(entry: Json) -> bool:
+    return bool(cost_text(entry))
 
 
 def _contexts(contexts: list[Json]) -> list[Block]:

@@ -1,0 +1,51 @@
+"""What a task takes with an empty cache: to run the system, to index its corpus, and to judge it."""
+
+import numpy as np
+
+from harness.analysis.sheet import Sheet
+from harness.core.records import Json, Sample
+from harness.core.text import word_starts
+
+PURPOSES = ("running", "indexing", "judging")
+_NOT_RUNNING = {"indexing": "indexing", "judge": "judging", "scoring": "judging"}
+
+
+def purpose_of(stage: Json) -> str:
+    """Running is what each query costs in production too, such as reranking and answering."""
+    return _NOT_RUNNING.get(stage["stage"], "running")
+
+
+def stages_of(usage: Json, task: str) -> list[Json]:
+    return [stage for stage in usage["stages"] if stage["task"] == task]
+
+
+def uncached(usage: Json, task: str, purpose: str | None = None) -> Json:
+    """For one purpose, or for all. `cost_usd` is None if a price is unknown, or calls are not seen."""
+    stages = (stage for stage in stages_of(usage, task) if purpose in (None, purpose_of(stage)))
+    amounts = [stage["uncached"] for stage in stages]
+    costs = [amount["estimated_cost_usd"] for amount in amounts]
+    # The stages whose calls are not seen. No metric is among them, and only retrieval indexes.
+    unseen = [part for part in usage["unmetered"] if part.startswith(f"{task}: ")]
+    is_unmetered = (
+        f"{task}: retrieval" in unseen if purpose == "indexing" else unseen and purpose != "judging"
+    )
+    return {
+        "tokens": sum(amount["prompt_tokens"] + amount["completion_tokens"] for amount in amounts),
+        "cost_usd": None if is_unmetered or None in costs else round(sum(costs), 8),
+    }
+
+
+def per_thousand(amount: Json, queries: int) -> Json:
+    """What 1,000 queries would take, if so many took this amount."""
+    cost = amount["cost_usd"]
+    return {
+        "tokens": round(amount["tokens"] * 1000 / queries),
+        "cost_usd": cost and round(cost * 1000 / queries, 8),
+    }
+
+
+def context_words(sheet: Sheet[Sample]) -> float:
+    """Of the mean context."""
+    if chunks := sheet.record["chunks"]:
+        return float(chunks["context"]["words"])
+    return float(np.mean([len(word_starts(" ".join(row.contexts))) for row in sheet.rows]))

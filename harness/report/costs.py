@@ -1,0 +1,72 @@
+"""The page's tables of costs, and the ranking of a sweep."""
+
+from collections.abc import Sequence
+
+from harness.analysis.cost import PURPOSES, stages_of, uncached
+from harness.analysis.ranking import cost_parts
+from harness.analysis.stored import Run
+from harness.core.display import Table
+from harness.core.records import Json, Sample
+from harness.report.lineup import Lineup
+from harness.report.ranking import cost_cells, cost_text, variant_state
+
+
+def rankings(lineup: Lineup) -> dict[str, list[Json]]:
+    """By task, the entries of matrix.yml. An earlier release's lack the parts of their cost."""
+    runs, found = {run.name: run for run in lineup.runs}, {}
+    for task, entries in (lineup.matrix or {}).get("ranking", {}).items():
+        cells = [cost_cells(entry | cost_parts(runs[entry["variant"]], task)) for entry in entries]
+        used = [heading for heading in cells[0] if any(own[heading] for own in cells)]
+        found[task] = [
+            entry | {"state": variant_state(entry), "costs": {name: own[name] for name in used}}
+            for entry, own in zip(entries, cells, strict=True)
+        ]
+    return found
+
+
+def tables(task: str, every: Sequence[Run[Sample]]) -> tuple[Table, Table] | None:
+    """What the task costs in each run, and the stages behind that. None if it calls no model."""
+    totals, stages, runs = [], [], [run for run in every if task in run.sheets]
+    for run in runs:
+        usage, name = run.results["usage"], run.name * (len(every) > 1)
+        own = stages_of(usage, task)
+        parts = [cost_text(uncached(usage, task, purpose)) for purpose in (*PURPOSES, None)]
+        each = cost_text(cost_parts(run, task)["running_1000"])
+        totals.append([name, each, *parts, _spent(own) or "nothing" * bool(own)])
+        stages += [[name, stage["stage"], stage["model"], *_stage_cells(stage)] for stage in own]
+    if not any(any(row[1:]) for row in totals):
+        return None
+    headers = ["to run 1,000 queries", "to run these queries", "to index", "to judge", "in all"]
+    details = ["calls", "from the cache", "tokens", "cost", "paid in this run", "seconds"]
+    return (
+        Table(["run", *headers, "paid in this run"], totals).without_empty_columns(),
+        Table(["run", "stage", "model", *details], stages, labels=3).without_empty_columns(),
+    )
+
+
+def total(amounts: Sequence[Json]) -> Json:
+    costs = [amount["cost_usd"] for amount in amounts]
+    tokens = sum(amount["tokens"] for amount in amounts)
+    return {"tokens": tokens, "cost_usd": None if None in costs else sum(costs)}
+
+
+def paid(runs: Sequence[Run[Sample]]) -> str:
+    """Empty if every reply came from the cache."""
+    return _spent([stage for run in runs for stage in run.results["usage"]["stages"]])
+
+
+def _stage_cells(stage: Json) -> list[str]:
+    whole = _amount(stage["uncached"])
+    counts = (stage["uncached"]["calls"], stage["cache_hits"], whole["tokens"])
+    seconds = f"{stage['duration_s']:,.1f}" if stage["calls"] else ""
+    price = "" if whole["cost_usd"] is None else cost_text(whole)
+    return [*(f"{count:,}" if count else "" for count in counts), price, _spent([stage]), seconds]
+
+
+def _spent(stages: Sequence[Json]) -> str:
+    return cost_text(total([_amount(stage) for stage in stages]))
+
+
+def _amount(usage: Json) -> Json:
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
+    return {"tokens": tokens, "cost_usd": usage["estimated_cost_usd"]}
