@@ -113,7 +113,7 @@ def _metric_record(plan: Plan, scorer: Scorer, tally: _ScoreCounts) -> Json:
     return {
         "type": scorer.config.type,
         "result_name": _result_name(plan, scorer),
-        **meanings(scorer.metric),
+        **meanings(scorer.metric, keys),
         **(settings if scorer.config.type == TREC_MEASURES else {}),
         **scorer.hashes,
         "judges": scorer.judges,

@@ -2,8 +2,8 @@
 
 import inspect
 import math
-import re
-from collections.abc import Collection
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 from harness.core.errors import describe
@@ -32,12 +32,15 @@ def catalogue() -> dict[str, list[Json]]:
     return found
 
 
-def meanings(metric: Metric) -> Json:
-    """From its docstring: the first line is the `summary`, and a line `key: text` explains a key."""
+def meanings(metric: Metric, keys: Iterable[str]) -> Json:
+    """From its docstring: the first line is the `summary`, and a line `key: text` explains a key.
+
+    There, a `*` in a key stands for any text.
+    """
     summary, *rest = (inspect.getdoc(metric.function) or "").split("\n")
-    lines = dict(line.strip().split(": ", 1) for line in rest if ": " in line)
-    keys = {key: lines[name] for key in metric.keys if (name := _without_cutoff(key, lines))}
-    return {"summary": summary, "key_summaries": keys}
+    lines = [line.strip().split(": ", 1) for line in rest if ": " in line]
+    explained = {key: text for key in keys for name, text in lines if fnmatchcase(key, name)}
+    return {"summary": summary, "key_summaries": explained}
 
 
 def stored_meanings(name: str, record: Json) -> Json:
@@ -49,14 +52,9 @@ def stored_meanings(name: str, record: Json) -> Json:
             registry.load("metrics", record["type"]),
             implied_params(name, record["type"]),
         )
-        return meanings(plugin if isinstance(plugin, Metric) else plugin(**params))
+        return meanings(plugin if isinstance(plugin, Metric) else plugin(**params), record["keys"])
     except Exception:  # such as a metric in a user's own file, which is not run for this
         return {"summary": "", "key_summaries": {}}
-
-
-def _without_cutoff(key: str, lines: Collection[str]) -> str | None:
-    """The line `ndcg_K: ...` explains `ndcg_3` too."""
-    return next((name for name in (key, re.sub(r"\d+$", "K", key)) if name in lines), None)
 
 
 def _summary(name: str, plugin: Any) -> Json:

@@ -174,9 +174,7 @@ class Opening:
             sheet = run.sheets[task]
             column = ranked_by(sheet).column
             if shown := shown_figure(sheet, column):
-                way = "Higher" if column.scale.higher_is_better else "Lower"
-                summary, of_key = meaning_of(sheet, column)
-                detail = f"95% interval {shown['interval']}. {of_key or summary} {way} is better."
+                detail = f"95% interval {shown['interval']}. {meaning_of(sheet, column)}"
                 link = self._link("scores", run, task)
                 lines.append(
                     Line(column.label, self._where(run, task), link, "", shown["text"], detail)

@@ -48,7 +48,6 @@ class TaskScores:
         labels, columns = Counter[str](), []
         for column in self.columns:
             labels[column.label] += 1
-            meanings = meaning_of(self._owners[column], column)
             columns.append({
                 "label": column.label + " (another scale)" * (labels[column.label] - 1),
                 "metric": column.metric,
@@ -57,7 +56,7 @@ class TaskScores:
                 "higher": column.scale.higher_is_better,
                 "quality": is_of_quality(column),
                 "share": (column.scale.low, column.scale.high) == (0, 1) and column.scale.total != "sum",
-                "meanings": meanings,
+                "meaning": meaning_of(self._owners[column], column),
                 "figures": [shown_figure(sheet, column) for sheet in self.sheets],
             })  # fmt: skip
         main, is_primary = self.columns.index(self.main), bool(self.latest.record.get("primary"))
@@ -68,11 +67,14 @@ def is_of_quality(column: Column) -> bool:
     return not is_judged_share(column.key, column.metric_type)
 
 
-def meaning_of(sheet: Sheet[Sample], column: Column) -> tuple[str, str]:
-    """Of its metric, and of its key."""
+def meaning_of(sheet: Sheet[Sample], column: Column) -> str:
+    """What the score measures, and which way is good."""
     found = stored_meanings(column.metric, sheet.record["metrics"][column.metric])
-    of_key = found["key_summaries"].get(column.key, _PASS_MEANING * (column.key == PASS))
-    return found["summary"], of_key
+    general = _PASS_MEANING if column.key == PASS else found["summary"]
+    way = f"{'Higher' if column.scale.higher_is_better else 'Lower'} is better."
+    return (
+        f"{found['key_summaries'].get(column.key, general)} {way * is_of_quality(column)}".strip()
+    )
 
 
 def shown_figure(

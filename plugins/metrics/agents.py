@@ -19,7 +19,11 @@ _TOOL_KEYS = dict.fromkeys(("f1", "precision", "recall", "in_order"), _SHARE)
 # It declares no keys, since the data decides how many hops there are.
 @metric(needs=["passages", "qrels"], scale=_SHARE)
 def search_recall(sample: Sample) -> Score:
-    """The share of the relevant documents that the system found in any of its searches."""
+    """The share of the relevant documents that the system found in any of its searches.
+
+    complete: Whether the searches found every relevant document.
+    hop_*: The share of this hop's documents that the searches found.
+    """
     relevant, found = _relevant(sample), set(sample.found)
     if not relevant:
         return Score.skipped("no document is relevant")
@@ -33,7 +37,12 @@ def search_recall(sample: Sample) -> Score:
 
 @metric(needs=["passages"], keys=_SEARCH_KEYS)
 def searches(sample: Sample) -> Score:
-    """How many searches the system made, and what share of them found nothing new."""
+    """How many searches the system made, and what share of them found nothing new.
+
+    count: How many searches the system made for a question.
+    repeated: The share of the searches that found no new passage.
+    unproductive: The share of the searches that found no new relevant document.
+    """
     made, relevant = _searches(sample), _relevant(sample)
     values, reason = {"count": float(len(made))}, f"searches: {len(made)}"
     if not made or any(step.passages is None and not step.error for step in made):
@@ -58,7 +67,12 @@ def searches(sample: Sample) -> Score:
 
 @metric(needs=["steps", "expected_tools"], keys=_TOOL_KEYS)
 def tool_calls(sample: Sample) -> Score:
-    """How well the system's tool calls, searches included, match the expected calls."""
+    """How well the system's tool calls, searches included, match the expected calls.
+
+    precision: The share of the system's tool calls that were expected.
+    recall: The share of the expected tool calls that the system made.
+    in_order: Whether the system made all the expected tool calls, in the expected order.
+    """
     from scipy.optimize import linear_sum_assignment
 
     expected = sample.expected_tools or []

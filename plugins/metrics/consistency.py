@@ -64,7 +64,11 @@ def consistency(
         keys |= score.keys
 
     async def across(runs: list[Sample], compare: Compare | None = None) -> Score:
-        """How alike the answers are when the same question is asked several times."""
+        """How alike the answers are when the same question is asked several times.
+
+        *_stddev: How much this score varies when the same question is asked again.
+        *_index: The score's mean over the repeats, lowered by how much it varies.
+        """
         if len(runs) < 2:
             return Score.skipped("only one run of the query has an answer")
         pairs = list(itertools.combinations((uncited(run).strip() for run in runs), 2))

@@ -31,7 +31,13 @@ _Weights = Annotated[Sequence[_Weight], AfterValidator(_not_all_zero)]
 
 @metric(needs=["answer", "references"], keys=dict.fromkeys(_ROUGE_TYPES, Scale(0, 1)))
 def rouge(sample: Sample, *, use_stemmer: bool = False) -> Score:
-    """How many words and word sequences the answer shares with the reference answer (ROUGE)."""
+    """How many words and word sequences the answer shares with the reference answer (ROUGE).
+
+    rougeL: How much of their wording the answer and the reference share, in the same order.
+    rouge1: How many single words the answer shares with the reference.
+    rouge2: How many pairs of neighbouring words the answer shares with the reference.
+    rougeLsum: How much wording the answer and the reference share in order, line by line.
+    """
     best = rouge_scorer(_ROUGE_TYPES, use_stemmer).score_multi(sample.references, uncited(sample))
     longest = best["rougeL"]
     return Score(

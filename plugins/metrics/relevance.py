@@ -10,7 +10,11 @@ _RELEVANT = 0.5
 
 def passage_relevance(*, model: str = _MODEL) -> Metric:
     async def score(sample: Sample, compare: Compare) -> Score:
-        """How relevant the retrieved passages are to the question, as rated by a local model."""
+        """How relevant the retrieved passages are to the question, as rated by a local model.
+
+        first: How relevant the first retrieved passage is to the question, by a local model.
+        best: How relevant the best retrieved passage is to the question, by a local model.
+        """
         if not sample.context:
             return Score(values=dict.fromkeys(_KEYS, 0), reason="no passage was retrieved")
         texts = [text for text in sample.contexts if text.strip()]

@@ -96,7 +96,7 @@ function tradeoffChart(task) {
   const column = task.columns[task.main];
   const points = task.tradeoff.points.toSorted((one, other) => other.value - one.value || other.cost - one.cost);
   const x = axisOf([0, ...points.map((point) => point.cost)], task.tradeoff.title, { steps: 3 });
-  const y = axisOf(points.flatMap((point) => point.ci95 ?? [point.value]), `${column.label}. ${direction(column)}`, { steps: 5 });
+  const y = axisOf(points.flatMap((point) => point.ci95 ?? [point.value]), `${column.label} (${column.higher ? "higher" : "lower"} is better)`, { steps: 5 });
   const tone = (point) => (point.run === DATA.start.run ? "chosen" : "other");
   const words = (point) => `${point.run}: ${point.text} (${point.interval}) at ${point.costText}`;
   const shapes = points.flatMap((point, place) => [

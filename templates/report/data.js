@@ -83,14 +83,6 @@ function runName(state, run) {
   return element("span", { class: `run ${toneOf(state, run)}` }, name(DATA.runs[run]));
 }
 
-function direction(column) {
-  return column.quality ? `${column.higher ? "Higher" : "Lower"} is better.` : "";
-}
-
-function meaning(column) {
-  return [column.meanings[1] || column.meanings[0], direction(column)].join(" ");
-}
-
 function scoreOptions(state, columns = state.task.columns) {
   const shown = columns.filter((column) => column === state.column || state.runs.some((run) => column.figures[run]));
   return [...Map.groupBy(shown, (column) => column.metric)].map(([label, own]) => {

@@ -44,7 +44,7 @@ async function draw() {
 function drawSummary(section, { task }) {
   const chart = tradeoffChart(task);
   fill(section.querySelector(".tradeoff"), chart).hidden = !chart;
-  for (const line of section.querySelectorAll(".ranking .meaning")) line.textContent = meaning(task.columns[task.main]);
+  for (const line of section.querySelectorAll(".ranking .meaning")) line.textContent = task.columns[task.main].meaning;
 }
 
 function drawFrame(state) {

@@ -142,7 +142,7 @@ function differingScores(state, row) {
     .filter(({ column }, place, all) => all.findIndex((own) => own.column.metric === column.metric) === place); // one key of each
   const line = ({ column, values }) => {
     const change = values.every((value) => typeof value === "number") ? values[1] - values[0] : null;
-    return element("tr", {}, element("th", { scope: "row", title: meaning(column) }, name(column.label)),
+    return element("tr", {}, element("th", { scope: "row", title: column.meaning }, name(column.label)),
       scoreCell(values[0], "from"), scoreCell(values[1], "to"), changeCell(change, column.higher ? change : -change, column));
   };
   const headings = [element("th", { scope: "col" }, "Score"), ...state.runs.map((run) => element("th", { scope: "col", class: "num side" }, runName(state, run))), "Change"];

@@ -147,7 +147,7 @@ function fillFilters(section, state, rows) {
   control("slice").parentElement.hidden = !slices.length;
   setOptions(control("score"), scoreOptions(state), state.column.label);
   for (const own of ["search", "from", "to"]) if (control(own).value !== (state[own] ?? "")) control(own).value = state[own] ?? "";
-  fill(section.querySelector(".meaning"), name(state.column.label), ": ", meaning(state.column));
+  fill(section.querySelector(".meaning"), name(state.column.label), ": ", state.column.meaning);
   const leftOut = `To keep this page small: ${task.leftOut.join(" ")} The figures count every sample, and samples.jsonl has them all.`;
   fill(section.querySelector(".left-out"), leftOut).hidden = !task.leftOut.length;
   Object.assign(section.querySelector(".clear"), { href: address(unfiltered({ sort: state.sort })), hidden: !FILTERS.some((own) => parameters()[own]) });

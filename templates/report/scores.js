@@ -41,12 +41,11 @@ function metricRows(state, lines, layout, place) {
   const folded = lines.filter((line) => line !== lead && !decided.includes(line));
   const row = (line) => {
     const { column } = line;
-    const words = line === lead ? [...column.meanings, direction(column)] : [column.meanings[1], direction(column)];
     return element("tr", { class: line === lead ? null : "key", hidden: folded.includes(line) ? "" : null },
       element("th", { scope: "row" },
         samplesLink({ score: column.label, sort: "worst" }, name(column.label)), " ",
         line.index === state.task.main && state.task.primary && chip("primary", "chosen"),
-        element("small", {}, words.join(" "))),
+        element("small", {}, column.meaning)),
       layout.cells(line));
   };
   const hidden = folded.map(row);

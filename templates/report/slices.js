@@ -38,6 +38,6 @@ async function drawSlices(section, state, isCurrent) {
       numberCell([`n = ${(own?.scored ?? 0).toLocaleString("en")}`, isPart && element("small", {}, `${(own.count - own.scored).toLocaleString("en")} more unscored`)], null, "soft"));
   };
   const values = state.runs.map((run) => element("th", { scope: "col", class: "num side" }, state.runs.length > 1 ? runName(state, run) : "Value"));
-  fill(list, leftOut, element("p", { class: "soft meaning" }, meaning(column)),
+  fill(list, leftOut, element("p", { class: "soft meaning" }, column.meaning),
     table([element("th", { scope: "col" }, name(facet.field)), ...values, rangeHeading(axis), "Samples"], slices.map(row)));
 }

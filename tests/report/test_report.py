@@ -1,27 +1,17 @@
-"""What the page and the plot hold. `real/test_browser.py` uses the page."""
+"""What the page and the plot hold. `real/test_report_page.py` uses the page."""
 
-import base64
-import gzip
-import json
 import random
-import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import job, samples_file, valued
+from report_page import Page
+from support import job, judges, model, questions, samples_file, says, valued
 
 from harness.analysis.stored import read_run
-from harness.report import page
-from harness.report.charts import histogram, recall_curves
-
-
-def embedded(path="out/report.html"):
-    return json.loads(re.search(r'application/json">(.*?)</script>', Path(path).read_text())[1])
-
-
-def unpacked(packed):
-    return json.loads(gzip.decompress(base64.b64decode(packed)))
+from harness.report import facets, lineup, page
+from harness.report.charts import histogram, recall_curve
 
 
 def test_recall_against_depth_is_trec_evals(run):
@@ -35,7 +25,7 @@ def test_recall_against_depth_is_trec_evals(run):
         for n in range(20)
     ]
     outcome = run(job(samples_file(rows), [f"retriever_recall_{k}" for k in (1, 2, 3, 5, 10)]))
-    (points,) = recall_curves([read_run(Path("out")).task(None)])["curves"]
+    points = recall_curve(read_run(Path("out")).task(None))
     assert len(points) == 5
     for point in points:
         assert point["value"] == pytest.approx(outcome.value(f"retriever_recall_{point['depth']}"))
@@ -52,11 +42,19 @@ def test_every_metadata_field_is_a_slice_but_for_ids(run):
         return {"metadata": {"odd": n % 2 == 1, "length": n, "uuid": f"u{n}", "same": "x"}}
 
     run(valued([n % 2 for n in range(41)], rows=row))
-    facets = {it["field"]: it for it in embedded()["facets"]}
-    assert list(facets) == ["odd", "length", "value"]
-    assert [it["value"] for it in facets["odd"]["figures"][0][0]] == ["0.0000", "1.0000"]
-    assert facets["length"]["values"][:2] == ["0 ≤ x ≤ 10", "10 < x ≤ 20"]
-    assert [it["scored"] for it in facets["length"]["figures"][0][0]] == [11, 10, 10, 10]
+    written = Page()
+    assert [facet["field"] for facet in written.task["facets"]] == ["odd", "length", "value"]
+    assert written.task["facets"][1]["values"][:2] == ["0 ≤ x ≤ 10", "10 < x ≤ 20"]
+    odd, length = (written.block(f"0-slices-{field}")[0]["figures"][0] for field in (0, 1))
+    assert [shown["text"] for shown in odd] == ["0.0000", "1.0000"]
+    assert [shown["scored"] for shown in length] == [11, 10, 10, 10]
+
+
+def test_too_many_slices_are_cut_down_and_the_page_says_so(run, monkeypatch):
+    monkeypatch.setattr(facets, "_MAX_FIGURES", 3)
+    run(valued([0, 1] * 3, rows=lambda n: {"metadata": {"third": n % 3}}))
+    assert [facet["field"] for facet in Page().task["facets"]] == ["third"]
+    assert "only 1 of 2 fields are shown" in Page().task["slicesLeftOut"]
 
 
 def test_a_page_that_would_be_too_large_says_what_it_left_out(run, monkeypatch):
@@ -67,11 +65,11 @@ def test_a_page_that_would_be_too_large_says_what_it_left_out(run, monkeypatch):
         return {"answer": noise(200).hex(), "passages": [{"id": "p", "text": noise(2000).hex()}]}
 
     run(valued([n / 300 for n in range(300)], rows=row))
-    text, data = Path("out/report.html").read_text(), embedded()
-    assert sum(map(len, [data["rows"], *data["details"], *data["texts"]])) <= 100_000
-    assert "worst of 300 samples" in text
-    assert "Passages are cut at" in text
-    assert unpacked(data["rows"])[0]["id"] == "q0"
+    written = Page()
+    assert sum(map(len, written.texts("[id^=block-0-]:not([id*=slices])"))) <= 100_000
+    assert "worst of 300 samples" in written.task["leftOut"][0]
+    assert "Passages are cut at" in " ".join(written.task["leftOut"])
+    assert written.block("0-keys-0")[0] == "q0"
 
 
 def test_runs_that_cannot_be_compared_still_get_a_page(saved, command):
@@ -83,10 +81,102 @@ def test_runs_that_cannot_be_compared_still_get_a_page(saved, command):
     saved("b", other)
     assert command("report", "a", "b").code == 0
     assert "share no scored query" in Path("report.html").read_text()
-    sides = [
-        [bool(side) for side in row["sides"]] for row in unpacked(embedded("report.html")["rows"])
+    written = Page("report.html")
+    sides = zip(*(map(bool, written.block(f"0-index-{run}-0")) for run in (0, 1)), strict=True)
+    assert sorted(sides) == [(False, True), (True, False), (True, False)]
+
+
+def test_a_run_is_shown_beside_its_baseline_while_that_is_there(saved, run, command):
+    saved("main", valued([1] * 30))
+    changed = valued([0] * 30, gates={"returns": {"max_drop": 0.25}})
+    outcome = run(changed, "--baseline", "main", code=1)
+    sentence = outcome.results["verdicts"]["t"]["sentence"]
+    assert (Page().data["runs"], Page().texts("#summary h1")) == (["main", "out"], [sentence])
+    assert "returns max_drop 0.25 missed by 0.7500" in Page().texts(".failed-gates li")[0]
+    Path("elsewhere").mkdir()
+    for name in ("main", "out"):
+        shutil.move(name, "elsewhere")
+    command("report", "elsewhere/out")
+    assert Page("report.html").data["runs"] == ["elsewhere/main", "elsewhere/out"]
+    shutil.rmtree("elsewhere/main")
+    saved("elsewhere/main", valued([0.5] * 30))
+    command("report", "elsewhere/out")
+    alone = Page("report.html")
+    assert (alone.data["runs"], alone.texts("#summary h1")) == (["elsewhere/out"], [sentence])
+    assert "not set → 0.25" in " ".join(alone.texts(".changes li"))
+
+
+def test_a_run_that_replaces_its_baseline_still_shows_it(run):
+    run(valued([0, 0]))
+    run(valued([1, 1]), "--baseline", "out")
+    assert Page().data["runs"] == ["the run before", "out"]
+    assert [shown["value"] for shown in Page().task["columns"][0]["figures"]] == [0, 1]
+
+
+def test_a_baseline_that_was_not_redacted_stays_out_of_the_page(saved, run):
+    logged = valued([1, 0], rows=lambda n: {"answer": "Write to desk@example.com"})
+    saved("main", logged)
+    run(logged | {"redact": ["email"]}, "--baseline", "main")
+    assert Page().data["runs"] == ["out"]
+
+
+def test_the_headline_names_a_drop_that_the_deciding_score_hides(saved, command):
+    for name, answer in (("a", "yes"), ("b", "no")):
+        both = valued(
+            [1] * 30,
+            ["returns", "exact_match"],
+            lambda n, answer=answer: {"answer": answer, "references": ["yes"]},
+        )
+        both["tasks"]["u"] = both["tasks"]["t"]
+        saved(name, both)
+    command("report", "a", "b")
+    written = Page("report.html")
+    assert written.texts("#summary h1") == [
+        "Undecided in both tasks, but 2 other scores are worse."
     ]
-    assert sorted(sides) == [[False, True], [True, False], [True, False]]
+    assert written.texts(".drops small") == ["t · 1.0000 → 0.0000", "u · 1.0000 → 0.0000"]
+
+
+def test_a_score_says_what_it_means_also_in_a_run_of_the_first_release(run, command):
+    Path("own.py").write_text(
+        "import harness\n\n@harness.metric()\ndef size(sample):\n"
+        '    """How long it is.\n\n    in_*: Counted in this unit.\n    """\n'
+        '    return {"all": 1, "in_words": 2}\n'
+    )
+    run(job(questions(2), {"size": {"type": "own.py:size"}}))
+    meanings = [column["meaning"] for column in Page().task["columns"]]
+    assert meanings == [
+        "How long it is. Higher is better.",
+        "Counted in this unit. Higher is better.",
+    ]
+    old = next((Path(__file__).parents[1] / "formats/1").rglob("results.yml")).parent
+    assert command("report", str(old)).code == 0
+    assert all(len(column["meaning"]) > 30 for column in Page("report.html").task["columns"])
+
+
+def test_a_sweep_gives_the_cost_of_running_apart_from_that_of_judging(run, server, monkeypatch):
+    monkeypatch.setattr(lineup, "MAX_IN_DETAIL", 2)
+    usage = {"prompt_tokens": 100, "completion_tokens": 0}
+    server.script = lambda call: (
+        None if call.schema else says(call.body["model"]) | {"usage": usage}
+    )
+    prices = {
+        name: {"input": price, "output": 0} for name, price in (("a", 10), ("b", 20), ("c", 30))
+    }
+    swept = job(
+        questions(4), ["exact_match", "answered"], task=judges(server), target=model(server, "a"),
+        prices=prices | {"sim": {"call": 0.5}}, matrix={"target.api_endpoint.model_id": list(prices)},
+    )  # fmt: skip
+    run(swept)
+    cached = run(swept)
+    # 1,000 queries of 100 tokens at $10 a million; one call of the judge, as all answers are alike.
+    assert "$1.00" in cached.stdout and "$3.00" in cached.stdout
+    written = Page()
+    assert written.texts(".ranking [data-label^='to run']") == ["$1.00", "$2.00", "$3.00"]
+    assert written.texts(".ranking [data-label='to judge']") == ["$0.5000"] * 3
+    assert written.texts(".task-cost > table [data-label^=paid]") == ["nothing"] * 3
+    assert len(written.texts(".ranking a")) == 2
+    assert "2 of the 3 runs can be chosen here" in written.texts("#choice")[0]
 
 
 def test_plots(saved, command):

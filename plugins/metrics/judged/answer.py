@@ -30,7 +30,11 @@ async def answer_relevance(sample: Sample, judge: Judge) -> Score:
 
 @judged("answered", needs=["query", "answer"], keys=_REFUSAL_KEYS, role=Role("answered", 1))
 async def answered(sample: Sample, judge: Judge) -> Score:
-    """Whether the system tries to answer, rightly or wrongly, instead of refusing."""
+    """Whether the system tries to answer, rightly or wrongly, instead of refusing.
+
+    wrong_refusal: The share of the answerable questions that the system refused.
+    missed_refusal: The share of the unanswerable questions that the system answered anyway.
+    """
     verdict = Verdict(reason=_EMPTY, verdict="no")
     if (sample.answer or "").strip():
         verdict = await judge.rate("answered", answer=sample.answer)

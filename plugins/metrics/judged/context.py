@@ -66,7 +66,13 @@ def umbrela(
 
     @judged("grade", needs=["query", "contexts"], keys=keys, role=role)
     async def score(sample: Sample, judge: Judge) -> Score:
-        """How well the retrieved passages answer the question, from a judge's grades of 0 to 3."""
+        """How well the retrieved passages answer the question, from a judge's grades of 0 to 3.
+
+        mrr: How early the first passage comes that the judge finds relevant.
+        precision_*: The share of these top passages that the judge finds relevant.
+        ap_*: Whether the relevant ones of these top passages come first (average precision).
+        ndcg_*: How close these top passages are to the best order of the judge's grades.
+        """
         passages = await grade_passages(judge)
         grades = [passage["grade"] for passage in passages]
         relevant = [passage["relevant"] for passage in passages]

@@ -34,7 +34,11 @@ async def answer_correctness(sample: Sample, judge: Judge) -> Score:
 
 @judged(*_STEPS, needs=_NEEDS, keys=F1_KEYS, role=Role("correct", key="recall", order=1))
 async def factual_correctness(sample: Sample, judge: Judge) -> Score:
-    """How much of the answer the reference answer backs, and how much of the reference it covers."""
+    """How much of the answer the reference answer backs, and how much of the reference it covers.
+
+    precision: The share of the answer's claims that the reference answer backs.
+    recall: The share of the reference answer's claims that the answer makes.
+    """
 
     def values(match: _Match) -> dict[str, float]:
         return f1_values(supported_share(match.given), supported_share(match.expected))

@@ -87,7 +87,11 @@ async def hallucination(sample: Sample, judge: Judge) -> Score:
 
 @judged("citation", needs=["answer", "contexts"], keys=F1_KEYS)
 async def citations(sample: Sample, judge: Judge) -> Score:
-    """Whether the cited passages back what the answer says, and how much of it has such backing."""
+    """Whether the cited passages back what the answer says, and how much of it has such backing.
+
+    precision: The share of the citations whose passage backs the text that cites it.
+    recall: How much of the answer is backed by a passage that it cites.
+    """
     # The server's requests give the parts, since marks cannot show an uncited part before a cited one.
     parts = sample.metadata.get("cited_parts") or cited_parts(sample.answer or "")
     citing: defaultdict[int, list[str]] = defaultdict(list)

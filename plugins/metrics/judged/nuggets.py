@@ -22,7 +22,12 @@ class _Nuggets(BaseModel):
 
 @judged(*_STEPS, needs=["query", "answer", "contexts"], keys=_KEYS, role=_ROLE)
 async def nuggets(sample: Sample, judge: Judge) -> Score:
-    """The share of the useful facts in the retrieved passages that the answer includes."""
+    """The share of the useful facts in the retrieved passages that the answer includes.
+
+    vital: The share of the vital facts in the retrieved passages that the answer includes.
+    weighted: The share of the passages' useful facts in the answer, with vital ones counted twice.
+    *_strict: As the score without "strict", but a fact that is only partly included counts as 0.
+    """
     found = await _extract_nuggets(sample, judge)
     if not found:
         return Score.skipped("the passages hold no fact that answers the question")

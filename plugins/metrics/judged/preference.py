@@ -38,7 +38,10 @@ def preference(
 
     @judged("preference", needs=("answer", "baseline"), keys=_KEYS)
     async def score(sample: Sample, judge: Judge) -> Score:
-        """Whether a judge prefers the answer to the baseline's: 1 is a win, 0.5 a tie, 0 a loss."""
+        """Whether a judge prefers the answer to the baseline's: 1 is a win, 0.5 a tie, 0 a loss.
+
+        consistent: Whether the judge chose the same when the two answers changed places.
+        """
         if not sample.baseline:
             return Score.skipped("there is no baseline with an answer to this query as it is now")
         own = (sample.answer or "").strip(), sample.contexts
