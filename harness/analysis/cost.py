@@ -1,5 +1,7 @@
 """What a task takes with an empty cache: to run the system, to index its corpus, and to judge it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from harness.analysis.sheet import Sheet
@@ -44,8 +46,14 @@ def per_thousand(amount: Json, queries: int) -> Json:
     }
 
 
-def context_words(sheet: Sheet[Sample]) -> float:
-    """Of the mean context."""
-    if chunks := sheet.record["chunks"]:
-        return float(chunks["context"]["words"])
-    return float(np.mean([len(word_starts(" ".join(row.contexts))) for row in sheet.rows]))
+def mean_context(sheet: Sheet[Sample]) -> Json:
+    """Its `chunks` and `words`. Without chunking, each document counts as one chunk."""
+    chunks = sheet.record["chunks"]
+    return dict(chunks["context"]) if chunks else context_size(sheet.rows)
+
+
+def context_size(samples: Iterable[Sample]) -> Json:
+    contexts = (sample.contexts for sample in samples if sample.passages is not None)
+    sizes = [(len(texts), len(word_starts(" ".join(texts)))) for texts in contexts]
+    chunks, words = np.mean(sizes or [(0, 0)], axis=0).round(1).tolist()
+    return {"chunks": chunks, "words": words}

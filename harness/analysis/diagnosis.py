@@ -50,7 +50,7 @@ def diagnosis_record(diagnoses: Sequence[Diagnosis]) -> Json:
     listed = [cause for cause in CAUSES if counts[cause] or cause != "cut_by_chunking"]
     return {
         "counts": {cause: counts[cause] for cause in listed},
-        "needs": dict(needs.most_common()),
+        "needs": dict(sorted(needs.items(), key=lambda need: (-need[1], need[0]))),
     }
 
 
@@ -88,7 +88,7 @@ class _Diagnoser:
         if supported and not supported.holds:
             return Diagnosis("unsupported_claims", supported.reason)
         if correct and correct.holds:
-            unchecked = "" if supported else "; faithfulness would check its claims"
+            unchecked = "" if supported else "; add faithfulness to check its claims too"
             return Diagnosis("fine", correct.reason + unchecked)
         if sample.answer is None and seen:
             return Diagnosis("fine", seen.reason)
@@ -111,10 +111,10 @@ class _Diagnoser:
 
     def _unknown(self, sample: Sample, question: str, needs: str) -> Diagnosis:
         if sample.passages is None and needs not in ("answered", "answer_correctness"):
-            return Diagnosis("unknown", f"without passages, nothing tells {question}", "passages")
+            return Diagnosis("unknown", f"it takes the passages to find out {question}", "passages")
         if needs in self._types:
-            return Diagnosis("unknown", f"{needs} would tell {question}, but gave no score")
-        return Diagnosis("unknown", f"{needs} would tell {question}", needs)
+            return Diagnosis("unknown", f"{needs} gave no score, so it is unknown {question}")
+        return Diagnosis("unknown", f"add {needs} to find out {question}", needs)
 
     def _answered(self, sample: Sample) -> _Check | None:
         if sample.answer is not None and not sample.answer.strip():
@@ -200,12 +200,20 @@ class _Diagnoser:
         if missed := self._missed_hop(sample):
             return missed
         depth, count = self._depth(sample), len(sample.passages or ())
+        if sample.evidence and sample.missed_passages:
+            # Unlike the labels, this tells the chunk with the evidence from its document's others.
+            wanted, lower = sample.missed_passages[0].id, (sample.passages or [])[depth:]
+            for place, hit in enumerate(lower, depth + 1):
+                if wanted in (hit.id, hit.doc_id):
+                    found = f"its passage is at rank {place}; the context ends at {depth}"
+                    return Diagnosis("ranked_too_low", found)
+            return Diagnosis("not_retrieved", seen.reason)
         if rank := _first_relevant(sample, range(depth, count)):
             found = f"a relevant document has a passage at rank {rank}"
             return Diagnosis("ranked_too_low", f"{found}; the context ends at {depth}")
         if sample.qrels or count <= depth:
             return Diagnosis("not_retrieved", seen.reason)
-        hint = f"qrels would tell whether it is among the {count - depth} lower hits"
+        hint = f"add qrels to find out whether it is among the {count - depth} lower hits"
         return Diagnosis("unknown", f"{seen.reason}; {hint}", "qrels")
 
     def _depth(self, sample: Sample) -> int:

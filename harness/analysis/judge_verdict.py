@@ -115,7 +115,7 @@ def judge_verdict(found: Labelled, auroc: Estimate, leniency: Estimate) -> tuple
         return "noisy", f"The judge is better than chance, but too often wrong to gate on: {right}."
     return "undecided", (
         f"The judge is better than chance, but not yet shown fit to gate on: {right}, and fit "
-        f"takes at least {_FIT:.0%}. More labels would tell."
+        f"takes at least {_FIT:.0%}. Label more samples to find out."
     )
 
 

@@ -6,6 +6,7 @@ from pydantic_core import to_jsonable_python
 
 from harness.analysis.baseline_link import baseline_record
 from harness.analysis.comparison import compare_runs
+from harness.analysis.cost import mean_context
 from harness.analysis.diagnosis import diagnosis_record
 from harness.analysis.feedback import feedback_record
 from harness.analysis.gates import gate_results
@@ -81,10 +82,15 @@ def summarise_matrix(runs: Sequence[Run[Sample]], output_dir: str) -> Json:
             if sheet.record["index_overlap"]
         ],
         "contexts": [
-            {"variant": run.name, "task": task, "top_k": record["top_k"], **chunks["context"]}
+            {
+                "variant": run.name,
+                "task": task,
+                "top_k": sheet.record["top_k"],
+                **mean_context(sheet),
+            }
             for run in runs
-            for task, record in run.results["tasks"].items()
-            if (chunks := record["chunks"])
+            for task, sheet in run.sheets.items()
+            if any(other.sheets[task].record["chunks"] for other in runs)
         ],
         "spent": total_spent([results["usage"] for results in every]),
         "format_version": FORMAT_VERSION,

@@ -7,11 +7,11 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from harness.analysis.cost import context_size
 from harness.analysis.preference import pair_counts
 from harness.analysis.stats.estimates import estimate
 from harness.core.metrics import Scale
 from harness.core.records import Json, Sample, Score
-from harness.core.text import word_starts
 from harness.engine.planning.dataset import labels_hash
 from harness.engine.planning.plan import Plan
 from harness.engine.planning.unjudged import unjudged_record
@@ -90,12 +90,8 @@ def task_record(plan: Plan, samples: Sequence[Sample]) -> Json:
 
 def _chunk_record(corpus: Corpus, samples: Sequence[Sample]) -> Json | None:
     """With the mean size of a context, since larger chunks find more by merely showing more."""
-    if not (record := corpus.chunk_record()):
-        return None
-    contexts = (sample.contexts for sample in samples if sample.passages is not None)
-    sizes = [(len(texts), len(word_starts(" ".join(texts)))) for texts in contexts]
-    chunks, words = np.mean(sizes or [(0, 0)], axis=0).round(1).tolist()
-    return record | {"context": {"chunks": chunks, "words": words}}
+    record = corpus.chunk_record()
+    return record and record | {"context": context_size(samples)}
 
 
 def _overlap_record(overlaps: Sequence[float]) -> Json | None:

@@ -60,7 +60,7 @@ def _has_cost(entry: Json) -> bool:
 
 
 def _contexts(contexts: list[Json]) -> list[Block]:
-    """Of the variants that chunk. One may lead merely because it shows more text."""
+    """If any variant chunks. One may lead merely because it shows more text."""
     several_tasks, rows = len({context["task"] for context in contexts}) > 1, []
     for context in contexts:
         name = context["variant"] + f": {context['task']}" * several_tasks

@@ -67,7 +67,7 @@ def score_table(results: Json, task: str, title: str, lower_mark: str) -> Table:
             cells = [figure(score["value"]), interval(score["stats"]["ci95"]), *counts]
             if primary == f"{metric}.{key}" or (primary == metric and not number):
                 rows.insert(0, [f"{label} (primary)", *cells])
-            else:
+            elif not number or score["value"] is not None:  # a further key may apply to no sample
                 rows.append([label, *cells])
     return Table([title, "value", "95% interval", *_STATES], rows)
 
@@ -127,8 +127,8 @@ def chunk_summary(task: Json) -> str | None:
     return (
         f"Chunks: {chunks['count']:,} from {chunks['documents']:,} documents, of {words['min']:,} to "
         f"{words['max']:,} words (median {words['median']:,}).\n"
-        f"The mean context has {context['chunks']:g} chunks and {context['words']:,.0f} words; "
-        f"{top_k}pipeline.context_k limits the chunks."
+        f"The mean context has {context['chunks']:g} chunk{'s' * (context['chunks'] != 1)} and "
+        f"{context['words']:,.0f} words; {top_k}pipeline.context_k limits the chunks."
     )
 
 
@@ -155,7 +155,9 @@ def _slices(results: Json, task: str) -> Iterator[Block]:
 
 def _diagnosis(results: Json, task: str) -> Table:
     counts, needs = results["diagnosis"][task]["counts"], results["diagnosis"][task]["needs"]
-    words = CAUSES | ({"unknown": f"unknown ({' and '.join(needs)} would tell)"} if needs else {})
+    words = CAUSES | (
+        {"unknown": f"unknown; to find out, add {' and '.join(needs)}"} if needs else {}
+    )
     rows = [[words[cause], f"{count:,}"] for cause, count in counts.items() if count]
     return Table(["diagnosis", "samples"], rows)
 

@@ -179,7 +179,7 @@ def verdict_on(scores, labels, higher_is_better=True):
         (LENIENT, True, "lenient", f"by {np.mean(LENIENT) - TRUTH.mean():.2f}"),
         (LENIENT, False, "strict", f"fails {sum(LENIENT) - TRUTH.sum():.0f} of the"),
         (abs(TRUTH - (np.arange(400) % 3 == 0)), True, "noisy", "too often wrong"),
-        (abs(TRUTH - (np.arange(400) % 6 == 0))[:60], True, "undecided", "More labels"),
+        (abs(TRUTH - (np.arange(400) % 6 == 0))[:60], True, "undecided", "Label more"),
         (TRUTH[:12], True, "undecided", "Too few labels"),
         (0.3 + 0.4 * TRUTH, True, "fit", "right on 100%"),
     ],

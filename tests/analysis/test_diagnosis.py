@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import pytest
+from report_page import Page
 from support import job, samples_file, valued
 
 from harness import Passage, Role, Sample, Scale, Score, evaluate, metric
@@ -90,7 +91,7 @@ def test_the_counts_are_in_the_results_and_the_closing_table(run):
     found = outcome.results["diagnosis"]["t"]
     assert {k: v for k, v in found["counts"].items() if v} == {"not_retrieved": 2, "unknown": 1}
     assert found["needs"] == {"nuggets": 1}
-    assert "unknown (nuggets would tell)" in outcome.stdout
+    assert "unknown; to find out, add nuggets" in outcome.stdout
 
 
 def test_samples_csv_is_flat_and_holds_no_formula(run):
@@ -191,4 +192,4 @@ def test_chunks_that_can_be_joined_are_blamed_only_for_a_wrong_answer(run, answe
     outcome = run(job(samples_file([row]), ["evidence_recall", "token_f1"]))
     assert outcome.value("evidence_recall") == 1
     assert outcome.results["diagnosis"]["t"]["counts"][expected] == 1
-    assert f'class="cause {expected}"' in Path("out/report.html").read_text(encoding="utf-8")
+    assert Page().block("0-index-0-0")[0][0] == expected

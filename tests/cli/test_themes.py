@@ -1,11 +1,11 @@
 """`harness themes`, with an embedder on loopback that knows three subjects."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from report_page import Page
 from support import refuses, says, valued
 
 import harness
@@ -48,8 +48,7 @@ def themes(command, server):
 
 
 def slices_in(report):
-    data = json.loads(re.search(r'application/json">(.*?)</script>', Path(report).read_text())[1])
-    return {facet["field"]: facet["values"] for facet in data["facets"]}
+    return {facet["field"]: facet["values"] for facet in Page(report).task["facets"]}
 
 
 def test_the_failing_subject_comes_first_and_the_run_stays_as_it_was(run, themes, server):

@@ -78,3 +78,17 @@ def test_they_are_redacted_and_a_new_retrieval_drops_the_old_ones(run):
     found = missed(run(job(dataset, ["retriever_recall_1"], **settings)))
     assert (found["menu"], found["desk"][0][0]) == ([], "desk.txt")
     assert "desk@example.com" not in json.dumps(found)
+
+
+def test_the_diagnosis_follows_the_chunk_with_the_evidence_and_not_its_document(run):
+    text = "ferries ferries ferries sail. ferries cost nine euros. bikes ride free there"
+    quotes = {"low": "nine euros", "lost": "ride free"}
+    rows = [
+        {"id": id, "query": "ferries", "evidence": [quote], "qrels": {"ferry.txt": 1}}
+        for id, quote in quotes.items()
+    ]
+    settings = {"retriever": BM25 | {"chunking": {"size": 4}}, "pipeline": {"context_k": 1}}
+    outcome = run(job(with_documents(rows, ferry=text), ["evidence_recall"], **settings))
+    assert outcome.rankings()["lost"] == ["ferry.txt#1", "ferry.txt#2"]
+    counts = outcome.results["diagnosis"]["t"]["counts"]
+    assert (counts["ranked_too_low"], counts["not_retrieved"]) == (1, 1)

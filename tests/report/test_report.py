@@ -138,12 +138,12 @@ def test_the_headline_names_a_drop_that_the_deciding_score_hides(saved, command)
 
 
 def test_a_score_says_what_it_means_also_in_a_run_of_the_first_release(run, command):
-    Path("own.py").write_text(
+    Path("explained.py").write_text(
         "import harness\n\n@harness.metric()\ndef size(sample):\n"
         '    """How long it is.\n\n    in_*: Counted in this unit.\n    """\n'
         '    return {"all": 1, "in_words": 2}\n'
     )
-    run(job(questions(2), {"size": {"type": "own.py:size"}}))
+    run(job(questions(2), {"size": {"type": "explained.py:size"}}))
     meanings = [column["meaning"] for column in Page().task["columns"]]
     assert meanings == [
         "How long it is. Higher is better.",
@@ -169,11 +169,11 @@ def test_a_sweep_gives_the_cost_of_running_apart_from_that_of_judging(run, serve
     )  # fmt: skip
     run(swept)
     cached = run(swept)
-    # 1,000 queries of 100 tokens at $10 a million; one call of the judge, as all answers are alike.
+    # 1,000 queries of 100 tokens at $10 a million, and 4 calls of the judge at $0.50.
     assert "$1.00" in cached.stdout and "$3.00" in cached.stdout
     written = Page()
     assert written.texts(".ranking [data-label^='to run']") == ["$1.00", "$2.00", "$3.00"]
-    assert written.texts(".ranking [data-label='to judge']") == ["$0.5000"] * 3
+    assert written.texts(".ranking [data-label='to judge']") == ["$2.00"] * 3
     assert written.texts(".task-cost > table [data-label^=paid]") == ["nothing"] * 3
     assert len(written.texts(".ranking a")) == 2
     assert "2 of the 3 runs can be chosen here" in written.texts("#choice")[0]

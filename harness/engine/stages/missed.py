@@ -1,6 +1,7 @@
 """Keeps the text of what a context should have held, so that the report can show it."""
 
 import asyncio
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -82,7 +83,9 @@ def _missed(
     for quote in sample.evidence:
         if not _is_among(quote, [hit.text or "" for hit in context]):
             ids = [*relevant, *holders.get(quote, ())] or sample.ranking[:_MAX_SEARCHED_HITS]
-            for passage in next(filter(None, (_holding(quote, lookup(id)) for id in ids)), ()):
+            for passage in next(
+                filter(None, (_holding(quote, _hits_first(sample, lookup(id))) for id in ids)), ()
+            ):
                 if not any(_stands_for(hit, passage) for hit in context):
                     found.setdefault(passage.id, _excerpt(passage, [quote]))
     seen = {passage.doc_id for passage in (*context, *found.values())}
@@ -110,6 +113,12 @@ def _is_among(quote: str, texts: Sequence[str]) -> bool:
     return quickly or any(_plain(quote) in _plain(text) for text in texts)
 
 
+def _hits_first(sample: Sample, passages: Sequence[Passage]) -> list[Passage]:
+    """Chunks that overlap may both have a quote."""
+    ranks = {hit.id: rank for rank, hit in enumerate(sample.passages or ())}
+    return sorted(passages, key=lambda passage: ranks.get(passage.id, math.inf))
+
+
 def _holding(quote: str, passages: Sequence[Passage]) -> list[Passage]:
     """The passage that has the quote, or else the chunks that have its start and its end."""
     texts = [(passage, _plain(passage.text or "")) for passage in passages]
@@ -129,10 +138,9 @@ def _holding(quote: str, passages: Sequence[Passage]) -> list[Passage]:
 
 def _likeliest(sample: Sample, passages: Sequence[Passage]) -> Passage:
     """A document's best hit. If it has none, the chunk most like the query and its references."""
-    by_id = {passage.id: passage for passage in passages}
-    hit = next((by_id[hit.id] for hit in sample.passages or () if hit.id in by_id), None)
-    if hit or len(passages) == 1:
-        return hit or passages[0]
+    first = _hits_first(sample, passages)[0]
+    if len(passages) == 1 or any(hit.id == first.id for hit in sample.passages or ()):
+        return first
     asked = {f" {word} " for word in words(" ".join([sample.query, *sample.references]))}
     return max(passages, key=lambda own: sum(map(_plain(own.text or "").__contains__, asked)))
 
