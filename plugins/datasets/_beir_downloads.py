@@ -61,7 +61,7 @@ def download(id: str, mirror: str, md5: str | None, folder: Path) -> tuple[Path,
 
     def fetch(*arguments: object) -> None:
         pause = 0.1 if sys.stderr.isatty() else 30  # a log keeps every bar that is drawn
-        with _LimitedBar(unit="B", unit_scale=True, leave=False, mininterval=pause) as bar:
+        with _LimitedBar(unit="B", unit_scale=True, mininterval=pause) as bar:
             pooch.HTTPDownloader(progressbar=bar)(*arguments)
 
     try:
