@@ -33,6 +33,11 @@ def prose(page):
     return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
 
 
+def links(page):
+    """The path and the anchor of each link into the repository."""
+    return re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose(page))
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings}
@@ -58,9 +63,17 @@ def test_commands_and_their_options_exist(block):
         assert {it.partition("=")[0] for it in words if it.startswith("--")} <= known | {"--help"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+def test_links_lead_somewhere(name):
+    """`make docs` checks the links of the pages in docs/."""
+    page = ROOT / name
+    for path, anchor in links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_site_links_only_to_pages_and_images():
+    """Its build does not check a link to another file, and would not hold that file."""
+    paths = [path for page in PAGES if page.parent != ROOT for path, _ in links(page)]
+    assert [path for path in paths if path and not path.endswith((".md", ".png"))] == []
