@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import sim_endpoint
 import yaml
 
+MARKUP = "</script><img src=x onerror=alert(1)>{{7*7}}"
 DROP = object()  # as a script's result: close the connection without a reply
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast
 

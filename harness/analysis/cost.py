@@ -1,6 +1,6 @@
 """What a task takes with an empty cache: to run the system, to index its corpus, and to judge it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,20 +21,32 @@ def stages_of(usage: Json, task: str) -> list[Json]:
     return [stage for stage in usage["stages"] if stage["task"] == task]
 
 
-def uncached(usage: Json, task: str, purpose: str | None = None) -> Json:
-    """For one purpose, or for all. `cost_usd` is None if a price is unknown, or calls are not seen."""
+def stage_amount(stage: Json, alone: bool = True) -> Json:
+    """`alone` adds the calls that the task shares with an earlier one, which paid for them."""
+    parts = [stage["uncached"], *([stage["shared"]] if alone and "shared" in stage else [])]
+    return total([amount_of(part) for part in parts])
+
+
+def amount_of(usage: Json) -> Json:
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
+    return {"tokens": tokens, "cost_usd": usage["estimated_cost_usd"]}
+
+
+def total(amounts: Sequence[Json]) -> Json:
+    """`cost_usd` is None if any part's is unknown."""
+    costs = [amount["cost_usd"] for amount in amounts]
+    tokens = sum(amount["tokens"] for amount in amounts)
+    return {"tokens": tokens, "cost_usd": None if None in costs else round(sum(costs), 8)}
+
+
+def uncached(usage: Json, task: str, purpose: str | None = None, alone: bool = True) -> Json:
+    """For one purpose, or for all."""
     stages = (stage for stage in stages_of(usage, task) if purpose in (None, purpose_of(stage)))
-    amounts = [stage["uncached"] for stage in stages]
-    costs = [amount["estimated_cost_usd"] for amount in amounts]
+    found = total([stage_amount(stage, alone) for stage in stages])
     # The stages whose calls are not seen. No metric is among them, and only retrieval indexes.
     unseen = [part for part in usage["unmetered"] if part.startswith(f"{task}: ")]
-    is_unmetered = (
-        f"{task}: retrieval" in unseen if purpose == "indexing" else unseen and purpose != "judging"
-    )
-    return {
-        "tokens": sum(amount["prompt_tokens"] + amount["completion_tokens"] for amount in amounts),
-        "cost_usd": None if is_unmetered or None in costs else round(sum(costs), 8),
-    }
+    is_unknown = f"{task}: retrieval" in unseen if purpose == "indexing" else bool(unseen)
+    return found | {"cost_usd": None} if is_unknown and purpose != "judging" else found
 
 
 def per_thousand(amount: Json, queries: int) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from harness.analysis.cost import mean_context, purpose_of, stages_of
+from harness.analysis.cost import mean_context, purpose_of, stage_amount, stages_of
 from harness.analysis.decision import decide
 from harness.analysis.fairness import are_scored_alike
 from harness.analysis.pairing import Paired, Pairing
@@ -127,9 +127,8 @@ def _cost(run: Run[Sample]) -> _Cost:
         stages = stages_of(run.results["usage"], task)
         is_read = False  # then the generator's tokens hold the context
         for stage in (stage for stage in stages if purpose_of(stage) == "running"):
-            amount = stage["uncached"]
-            own_tokens = amount["prompt_tokens"] + amount["completion_tokens"]
-            price = amount["estimated_cost_usd"]
+            amount = stage_amount(stage)
+            own_tokens, price = amount["tokens"], amount["cost_usd"]
             usd += (price or 0) / len(sheet.rows)
             tokens += own_tokens * (price is None) / len(sheet.rows)
             is_read |= stage["stage"] == "generation" and own_tokens > 0 and price != 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.analysis.cost import PURPOSES, stages_of, uncached
+from harness.analysis.cost import PURPOSES, amount_of, stage_amount, stages_of, total, uncached
 from harness.analysis.ranking import cost_parts
 from harness.analysis.stored import Run
 from harness.core.display import Table
@@ -37,17 +37,19 @@ def tables(task: str, every: Sequence[Run[Sample]]) -> tuple[Table, Table] | Non
     if not any(any(row[1:]) for row in totals):
         return None
     headers = ["to run 1,000 queries", "to run these queries", "to index", "to judge", "in all"]
-    details = ["calls", "from the cache", "tokens", "cost", "paid in this run", "seconds"]
+    details = [
+        "calls",
+        "shared with another task",
+        "from the cache",
+        "tokens",
+        "cost",
+        "paid in this run",
+        "seconds",
+    ]
     return (
         Table(["run", *headers, "paid in this run"], totals).without_empty_columns(),
         Table(["run", "stage", "model", *details], stages, labels=3).without_empty_columns(),
     )
-
-
-def total(amounts: Sequence[Json]) -> Json:
-    costs = [amount["cost_usd"] for amount in amounts]
-    tokens = sum(amount["tokens"] for amount in amounts)
-    return {"tokens": tokens, "cost_usd": None if None in costs else sum(costs)}
 
 
 def paid(runs: Sequence[Run[Sample]]) -> str:
@@ -56,17 +58,12 @@ def paid(runs: Sequence[Run[Sample]]) -> str:
 
 
 def _stage_cells(stage: Json) -> list[str]:
-    whole = _amount(stage["uncached"])
-    counts = (stage["uncached"]["calls"], stage["cache_hits"], whole["tokens"])
+    whole, shared = stage_amount(stage), stage.get("shared", {}).get("calls", 0)
+    counts = (stage["uncached"]["calls"] + shared, shared, stage["cache_hits"], whole["tokens"])
     seconds = f"{stage['duration_s']:,.1f}" if stage["calls"] else ""
     price = "" if whole["cost_usd"] is None else cost_text(whole)
     return [*(f"{count:,}" if count else "" for count in counts), price, _spent([stage]), seconds]
 
 
 def _spent(stages: Sequence[Json]) -> str:
-    return cost_text(total([_amount(stage) for stage in stages]))
-
-
-def _amount(usage: Json) -> Json:
-    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
-    return {"tokens": tokens, "cost_usd": usage["estimated_cost_usd"]}
+    return cost_text(total([amount_of(stage) for stage in stages]))

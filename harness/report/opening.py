@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness.analysis.comparison import Difference
-from harness.analysis.cost import per_thousand, uncached
+from harness.analysis.cost import per_thousand, total, uncached
 from harness.analysis.diagnosis import CAUSES
 from harness.analysis.gates import gate_name
 from harness.analysis.ranking import ranked_by
@@ -333,9 +333,9 @@ def _samples(count: int) -> str:
 
 def _cost(run: Run[Sample], purpose: str) -> str:
     usage = run.results["usage"]
-    return cost_text(costs.total([uncached(usage, task, purpose) for task in run.sheets]))
+    return cost_text(total([uncached(usage, task, purpose, alone=False) for task in run.sheets]))
 
 
 def _cost_of_thousand(run: Run[Sample]) -> str:
-    running = costs.total([uncached(run.results["usage"], task, "running") for task in run.sheets])
+    running = total([uncached(run.results["usage"], task, "running") for task in run.sheets])
     return cost_text(per_thousand(running, _size(run)))

@@ -46,7 +46,9 @@ def _savings(results: Json) -> list[Block]:
 
 
 def usage_blocks(usage: Json, estimated: bool) -> list[Block]:
-    stages, total, lines = usage["stages"], usage["total"], []
+    total, lines = usage["total"], []
+    # A stage may only have shared the calls of another task.
+    stages = [own for own in usage["stages"] if "shared" not in own or own["uncached"]["calls"]]
     if stages:
         now = "To spend" if estimated else "Spent now"
         lines.append(

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,33 @@ def axe_source():
     if not script.exists():
         pytest.skip("needs axe-core, which `make axe` installs")
     return script.read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def opened():
+    """Opens a page in headless Chromium. A console error or a request fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    problems, cleanup = [], ExitStack()
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+    @cache  # started at the first page, since its event loop would be in a run's way
+    def browser():
+        chromium = cleanup.enter_context(sync_playwright()).chromium
+        return chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+    def open_page(path="out/report.html", ready="[aria-current]", at="", **settings):
+        page, address = browser().new_page(**settings), Path(path).absolute().as_uri()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda problem: problems.append(str(problem)))
+        page.on("request", lambda request: request.url == address or problems.append(request.url))
+        page.goto(f"{address}#{at}" if at else address)
+        page.wait_for_selector(ready)
+        return page
+
+    with cleanup:
+        yield open_page
+    assert not problems
 
 
 @pytest.fixture

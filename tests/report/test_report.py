@@ -179,6 +179,16 @@ def test_a_sweep_gives_the_cost_of_running_apart_from_that_of_judging(run, serve
     assert "2 of the 3 runs can be chosen here" in written.texts("#choice")[0]
 
 
+def test_two_tasks_that_share_their_calls_each_have_the_whole_cost(run, server):
+    twice = job(questions(4), ["exact_match"], target=model(server), prices={"sim": {"call": 0.5}})
+    twice["tasks"]["u"] = twice["tasks"]["t"]
+    outcome = run(twice)
+    assert (len(server.calls), outcome.results["usage"]["total"]["uncached"]["calls"]) == (4, 4)
+    assert "u: generation" not in outcome.stdout
+    assert Page().texts(".task-cost > table [data-label='in all']") == ["$2.00", "$2.00"]
+    assert Page().texts(".cost dd") == ["$500.00", "$2.00"]  # for 1,000 queries, and paid
+
+
 def test_plots(saved, command):
     saved("$a$", valued([1, 0.5], ["returns", "harm"]))
     saved("b", valued(["skip", "skip"]))

@@ -79,6 +79,9 @@ class KeySet:
         """True if it is new."""
         return bool(self._db.execute("INSERT OR IGNORE INTO keys VALUES (?)", (key,)).rowcount)
 
+    def __contains__(self, key: bytes) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM keys WHERE key = ?", (key,)).fetchone())
+
 
 class Cache:
     """With no path, it is a temporary file. `fallback` is read too, but never written."""

@@ -1,6 +1,7 @@
 """Decides which calls are made: none that is cached or in flight, and none past the budget."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
@@ -48,7 +49,7 @@ class LocalCoordinator:
     ) -> None:
         self._budget, self._cache, self._timetables = budget, cache, timetables
         self._pending: dict[bytes, asyncio.Task[Outcomes]] = {}
-        self._counted = KeySet()
+        self._counted: defaultdict[str, KeySet] = defaultdict(KeySet)  # by task
 
     async def fetch(self, requests: Mapping[bytes, T], ask: Ask[T], meter: Meter) -> Outcomes:
         cached = self._cache.get(requests)
@@ -99,7 +100,15 @@ class LocalCoordinator:
                 del self._pending[key]
 
     def _count(self, entries: Mapping[bytes, Entry], meter: Meter, cached: bool) -> None:
-        meter.used((entry for key, entry in entries.items() if self._counted.add(key)), cached)
+        own = self._counted[meter.task]
+        others = [keys for keys in self._counted.values() if keys is not own]
+        for key, entry in entries.items():
+            if not own.add(key):
+                continue
+            if any(key in keys for keys in others):
+                meter.shared.add(entry)
+            else:
+                meter.used([entry], cached)
 
 
 def replies(outcomes: Outcomes, keys: list[bytes]) -> list[Entry]:

@@ -90,6 +90,7 @@ class Meter:
     spent: Amount = field(default_factory=Amount)
     batched: Amount = field(default_factory=Amount)  # the part of `spent` that went in batches
     uncached: Amount = field(default_factory=Amount)
+    shared: Amount = field(default_factory=Amount)  # needed too, but in another task's `uncached`
     cache_hits: int = 0
     retries: int = 0
     tokens_estimated: bool = False
@@ -143,6 +144,7 @@ class Meter:
             "stage": self.stage,
             "model": self.model,
             **_totals([self]),
+            **({"shared": _summed([self], [self.shared])} if self.shared.calls else {}),
             "duration_s": round(max(self._last - self._first, 0.0), 2),
             "latency_ms": latency,
             "tokens_estimated": self.tokens_estimated,
@@ -155,8 +157,11 @@ def usage_record(meters: Sequence[Meter], unmetered: Sequence[str]) -> dict[str,
     total = _totals(meters)
     if unmetered:
         total["estimated_cost_usd"] = total["uncached"]["estimated_cost_usd"] = None
-    used = [meter for meter in meters if meter.uncached.calls or meter.spent.calls or meter.retries]
-    stages = [meter.record() for meter in used]
+    stages = [
+        meter.record()
+        for meter in meters
+        if meter.uncached.calls or meter.shared.calls or meter.spent.calls or meter.retries
+    ]
     return {"total": total, "stages": stages, "unmetered": list(unmetered)}
 
 
@@ -185,25 +190,26 @@ def with_earlier_stages(usage: Json, earlier: Json) -> Json:
     }
 
 
-def _totals(meters: Sequence[Meter]) -> dict[str, Any]:
-    def summed(amounts: Sequence[Amount], saved: float = 0) -> dict[str, Any]:
-        costs = [amount.usd(meter.price) for amount, meter in zip(amounts, meters, strict=True)]
-        known_cost = math.fsum(filter(None, costs)) - saved
-        parts = {name: sum(getattr(amount, name) for amount in amounts) for name in TOKEN_PARTS}
-        return {
-            "calls": math.ceil(round(sum(amount.calls for amount in amounts), 3)),
-            "prompt_tokens": round(sum(amount.prompt_tokens for amount in amounts)),
-            "completion_tokens": round(sum(amount.completion_tokens for amount in amounts)),
-            **{name: round(tokens) for name, tokens in parts.items() if tokens},
-            "estimated_cost_usd": None if None in costs else round(known_cost, 8),
-        }
+def _summed(meters: Sequence[Meter], amounts: Sequence[Amount], saved: float = 0) -> Json:
+    costs = [amount.usd(meter.price) for amount, meter in zip(amounts, meters, strict=True)]
+    known_cost = math.fsum(filter(None, costs)) - saved
+    parts = {name: sum(getattr(amount, name) for amount in amounts) for name in TOKEN_PARTS}
+    return {
+        "calls": math.ceil(round(sum(amount.calls for amount in amounts), 3)),
+        "prompt_tokens": round(sum(amount.prompt_tokens for amount in amounts)),
+        "completion_tokens": round(sum(amount.completion_tokens for amount in amounts)),
+        **{name: round(tokens) for name, tokens in parts.items() if tokens},
+        "estimated_cost_usd": None if None in costs else round(known_cost, 8),
+    }
 
+
+def _totals(meters: Sequence[Meter]) -> dict[str, Any]:
     saved = sum(meter.batch_saving(meter.batched) for meter in meters)
     batch_calls = round(sum(meter.batched.calls for meter in meters))
     return {
-        **summed([meter.spent for meter in meters], saved),
+        **_summed(meters, [meter.spent for meter in meters], saved),
         **({"batch_calls": batch_calls} if batch_calls else {}),
         "cache_hits": sum(meter.cache_hits for meter in meters),
         "retries": sum(meter.retries for meter in meters),
-        "uncached": summed([meter.uncached for meter in meters]),
+        "uncached": _summed(meters, [meter.uncached for meter in meters]),
     }
