@@ -132,5 +132,6 @@ def _environment() -> Environment:
         figure=figures.figure, interval=figures.interval, n="{:,.0f}".format, brief="{:,.4g}".format
     )
     environment.filters["name_parts"] = re.compile(r"(?<=[_.,=/])(?![\d\s])").split
+    environment.policies["json.dumps_kwargs"] = {}  # unsorted, since the causes have an order
     environment.globals |= {"address": address, "COST_LEGEND": COST_LEGEND}
     return environment

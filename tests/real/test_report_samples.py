@@ -41,7 +41,8 @@ def test_filter_search_and_sort(run, opened):
     expect(rows).to_contain_text(["Où est"])
     expect(rows).to_have_count(1)
     page.get_by_role("link", name="Clear the filters").click()
-    expect(rows).to_have_count(4)
+    expect(rows.locator(".chip").first).to_have_text("not retrieved")  # the earliest fault
+    expect(rows.locator(".chip").last).to_have_text("fine")
     control(page, "slice").select_option(label="zh")
     expect(rows).to_contain_text(["图书馆"])
     control(page, "slice").select_option("")
