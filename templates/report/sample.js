@@ -20,7 +20,7 @@ async function sampleContent(state, row) {
   const opening = [
     title,
     element("div", { class: `finding ${{ fine: "pass", unknown: "" }[facts.cause] ?? "fail"}` },
-      element("p", {}, causeChips(row), " ", element("bdi", {}, facts.cause === "fine" || facts.cause === "unknown" ? facts.why : `${sentence(DATA.causes[facts.cause])} (${facts.why}).`)),
+      element("p", {}, causeChips(row), " ", element("bdi", {}, explanation(facts))),
       state.baseline !== null && !(side && before) && element("p", {}, "Only ", runName(state, facts.run), " has this sample."),
       isRetrieval && [missed, !facts.missed?.length && evidenceWithoutPassage(facts)]),
   ];
@@ -60,8 +60,10 @@ async function loadSide({ task, run: chosen }, row, run) {
   return { ...detail, run, answer, passages, missed, cause: (run === chosen ? row.side : row.before).cause };
 }
 
-function sentence(text) {
-  return text[0].toUpperCase() + text.slice(1);
+function explanation({ cause, why, missed, hops }) {
+  if (cause === "fine" || cause === "unknown") return why;
+  const isShown = RETRIEVAL_FAULTS.includes(cause) && missed.length > 0 && !hops; // by the missed passage below
+  return `${DATA.causes[cause][0].toUpperCase()}${DATA.causes[cause].slice(1)}${isShown ? "" : ` (${why})`}.`;
 }
 
 function asText(value) {
@@ -105,7 +107,8 @@ function evidenceWithoutPassage(side) {
     .map((quote) => element("p", { class: "text", dir: "auto" }, soft("Evidence: "), element("mark", { class: "evidence" }, quote)));
 }
 
-function passageText(text, quotes) {
+function passageText(stored, quotes) {
+  const text = stored?.trim().replace(/\n\s*\n/g, "\n");
   if (!text) return null;
   const spans = evidenceSpans(text, quotes);
   const whole = () => marked(text, spans);
