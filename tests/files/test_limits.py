@@ -64,7 +64,9 @@ def reading(format, path, **params):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
-def test_what_is_past_a_limit_is_refused(server):
+def test_what_is_past_a_limit_is_refused(server, monkeypatch):
+    # The cap counts addresses, and glibc would reserve 64 MB of those for each thread, unused.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     server.script = lambda call: (200, b"x" * 4096, {"Content-Length": 10**11})
     deep = written("deep.jsonl", '{"question": ' + "[" * 100_000 + "]" * 100_000 + "}")
     long = huge("long.jsonl", '{"question": "')

@@ -40,7 +40,7 @@ def test_a_beir_id_is_downloaded_once_and_checked(run, refused, server):
     assert "does not have the MD5 checksum 5f7d1de6" in refused(searched(dataset))
     assert not list(Path("cache/datasets").iterdir())
     dataset["params"]["md5"] = hashlib.md5(content).hexdigest()
-    assert "100%" in run(searched(dataset)).stderr
+    assert f"/{len(content)} " in run(searched(dataset)).stderr  # the progress bar
     assert run(searched(dataset)).value("retriever_recall_1") == 1
     assert [call.path for call in server.calls] == ["/scifact.zip"] * 2
 
