@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 
-from harness.analysis.cost import PURPOSES, amount_of, stage_amount, stages_of, total, uncached
+from harness.analysis.cost import (
+    PURPOSES,
+    amount_of,
+    per_thousand,
+    stage_amount,
+    stages_of,
+    total,
+    uncached,
+)
 from harness.analysis.ranking import cost_parts
 from harness.analysis.stored import Run
 from harness.core.display import Table
 from harness.core.records import Json, Sample
-from harness.report.lineup import Lineup
+from harness.report.lineup import Line, Lineup
 from harness.report.ranking import cost_cells, cost_text, variant_state
+
+_HEADINGS = ("To run 1,000 queries", "To index", "To judge")
 
 
 def rankings(lineup: Lineup) -> dict[str, list[Json]]:
@@ -52,9 +62,29 @@ def tables(task: str, every: Sequence[Run[Sample]]) -> tuple[Table, Table] | Non
     )
 
 
-def paid(runs: Sequence[Run[Sample]]) -> str:
-    """Empty if every reply came from the cache."""
-    return _spent([stage for run in runs for stage in run.results["usage"]["stages"]])
+def summary(lineup: Lineup) -> list[Line]:
+    """With an empty cache. In a comparison of two runs, the baseline's come first."""
+    is_pair = lineup.is_comparison and len(lineup.runs) == 2
+    runs, lines = lineup.runs if is_pair else lineup.subjects[:1], []
+    for name, *amounts in zip(_HEADINGS, *map(_of_run, runs), strict=True):
+        if any(texts := list(map(cost_text, amounts))):
+            lines.append(
+                Line(name, value=" → ".join(dict.fromkeys(text or "nothing" for text in texts)))
+            )
+    payers = lineup.runs if lineup.matrix else runs[-1:]
+    paid = _spent([stage for run in payers for stage in run.results["usage"]["stages"]])
+    name = "Paid for all variants" if lineup.matrix else "Paid in this run"
+    return lines and [*lines, Line(name, value=paid or "nothing")]
+
+
+def _of_run(run: Run[Sample]) -> list[Json]:
+    """An amount for each of `_HEADINGS`. The totals count a call that tasks share once."""
+    usage, queries = run.results["usage"], sum(len(sheet.rows) for sheet in run.sheets.values())
+    running, *others = (
+        total([uncached(usage, task, purpose, alone=purpose == "running") for task in run.sheets])
+        for purpose in PURPOSES
+    )
+    return [per_thousand(running, queries), *others]
 
 
 def _stage_cells(stage: Json) -> list[str]:

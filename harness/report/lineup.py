@@ -24,6 +24,19 @@ def address(view: str, **state: object) -> str:
 
 
 @dataclass(frozen=True)
+class Line:
+    """An item of one of the summary's lists."""
+
+    text: str
+    where: str = ""  # the run and the task, if the page has several
+    link: str | None = None
+    tone: str = ""  # a class of style.css, which gives its colour
+    value: str = ""
+    detail: str = ""
+    parts: Sequence["Line"] = ()
+
+
+@dataclass(frozen=True)
 class Lineup:
     """One run, a baseline followed by its candidates, or the variants of a sweep, best first."""
 
@@ -56,6 +69,10 @@ class Lineup:
             return self.runs[1:]
         recommended = (self.matrix or {}).get("recommended")
         return [next((run for run in self.runs if run.name == recommended), self.runs[0])]
+
+    @property
+    def subject_tasks(self) -> list[tuple[Run[Sample], str]]:
+        return [(run, task) for run in self.subjects for task in run.sheets]
 
     @cached_property
     def tasks(self) -> list[str]:
@@ -102,6 +119,19 @@ class Lineup:
         except JobError as error:
             return str(error)
         return None
+
+    def where(self, run: Run[Sample], task: str, is_named: bool = False) -> str:
+        """As much of the two names as a reader needs to tell them from the others."""
+        is_named |= len(self.subjects) > 1
+        return ", ".join(filter(None, [run.name * is_named, task * (len(self.tasks) > 1)]))
+
+    def link(self, view: str, run: Run[Sample], task: str, **state: str) -> str | None:
+        if all(run is not own for own in self.detailed):
+            return None
+        # What the summary of a sweep says of a variant is not relative to another.
+        baseline = self.runs[0].name if self.is_comparison else ""
+        pair = {"run": run.name, "baseline": baseline} if len(self.runs) > 1 else {}
+        return address(view, task=task, **pair, **state)
 
     def _against(self, baseline: Run[Sample], runs: Sequence[Run[Sample]]) -> list[Candidate]:
         others = [run for run in runs if run is not baseline]

@@ -14,7 +14,7 @@ from harness.analysis.preference import pair_summary
 from harness.analysis.stored import Run
 from harness.core import figures
 from harness.core.records import Json, Sample
-from harness.report import charts, costs
+from harness.report import charts, costs, faults
 from harness.report.facets import Slices
 from harness.report.lineup import Lineup, address
 from harness.report.opening import Opening
@@ -55,6 +55,10 @@ def page(runs: Sequence[Run[Sample]], matrix: Json | None = None) -> str:
         [f"{name}.js" for name in _SCRIPTS],
         lineup=lineup,
         opening=Opening(lineup),
+        causes=faults.causes(lineup),
+        themes=faults.themes(lineup),
+        unexplained=faults.unexplained(lineup),
+        cost_lines=costs.summary(lineup),
         rankings=costs.rankings(lineup),
         costs={task: costs.tables(task, lineup.runs) for task in lineup.tasks},
         remarks=[

@@ -63,6 +63,7 @@ def test_the_failing_subject_comes_first_and_the_run_stays_as_it_was(run, themes
     assert [it["worse"] for it in found] == [True, False, False]
     assert found[0]["ci95"] == pytest.approx([0, 1 - 0.025 ** (1 / 30)])  # Clopper and Pearson's
     assert slices_in("out/report.html")["theme"] == sorted(SUBJECTS)
+    assert Page().texts(".themes a") == Page().block("0-slices-0")[0]["worse"] == ["parcel"]
     assert stored == {it: it.read_bytes() for it in stored}
 
 
