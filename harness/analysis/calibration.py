@@ -110,7 +110,7 @@ class Calibration(Displayable):
         if self.comparison:
             yield self.comparison.sentence
         if count := self.examples_left_out:
-            yield f"Labels that were set aside as examples for the judge count nowhere ({count:,})."
+            yield f"Left out, since they were set aside as examples for the judge: {count:,} labels."
         if self.outcomes:
             rows = [
                 [f"people: {outcome}", *(f"{count:,}" for count in counts)]

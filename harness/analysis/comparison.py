@@ -265,7 +265,7 @@ def _verdict(baseline: AnyRun, run: AnyRun, task: _Task) -> Verdict:
         )
     if test.comparisons > 1 and test.decision == "undecided":
         cautions.append(
-            f"the first score decides, corrected for {test.comparisons} comparisons. "
+            f"{label} decides, and needs stronger evidence as one of {test.comparisons} comparisons. "
             "Name a `primary` score in the task, and that one is tested alone"
         )
     text = sentence(

@@ -49,13 +49,27 @@ def uncached(usage: Json, task: str, purpose: str | None = None, alone: bool = T
     return found | {"cost_usd": None} if is_unknown and purpose != "judging" else found
 
 
-def per_thousand(amount: Json, queries: int) -> Json:
-    """What 1,000 queries would take, if so many took this amount."""
-    cost = amount["cost_usd"]
-    return {
-        "tokens": round(amount["tokens"] * 1000 / queries),
-        "cost_usd": cost and round(cost * 1000 / queries, 8),
-    }
+def times_run(stage: Json, sheet: Sheet[Sample]) -> int:
+    """Retrieval runs once for a repeated query, and may have run ahead of a task that stopped."""
+    early = sheet.record.get("stopped_early", {})
+    if stage["stage"] == "search" and early.get("searched_all"):
+        return int(early["of"])
+    if stage["stage"] in ("search", "reranking"):
+        return len({row.id for row in sheet.summaries})
+    return len(sheet.rows)
+
+
+def running_1000(usage: Json, sheets: Sequence[Sheet[Sample]]) -> Json:
+    """What 1,000 queries take, in the mix of these tasks."""
+    amounts, samples = [], sum(len(sheet.rows) for sheet in sheets)
+    for sheet in sheets:
+        if uncached(usage, sheet.name, "running")["cost_usd"] is None:
+            amounts.append({"tokens": 0, "cost_usd": None})
+        for stage in (own for own in stages_of(usage, sheet.name) if purpose_of(own) == "running"):
+            factor = 1000 * len(sheet.rows) / samples / times_run(stage, sheet)
+            amounts.append({key: own and own * factor for key, own in stage_amount(stage).items()})
+    found = total(amounts)
+    return found | {"tokens": round(found["tokens"])}
 
 
 def mean_context(sheet: Sheet[Sample]) -> Json:

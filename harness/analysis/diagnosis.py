@@ -1,7 +1,7 @@
 """Names the stage at which a sample went wrong, from its labels and the scores that it has."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -9,7 +9,7 @@ import regex
 from harness.analysis.migration import stored_role
 from harness.analysis.sheet import Column, Sheet
 from harness.core.metrics import Finding, Role
-from harness.core.records import ABSENT_QUOTES, Json, Sample
+from harness.core.records import ABSENT_QUOTES, HAS_EVIDENCE, RANK, Json, Sample
 from harness.core.text import UNSPACED, without_punctuation
 
 CAUSES = {
@@ -52,6 +52,14 @@ def diagnosis_record(diagnoses: Sequence[Diagnosis]) -> Json:
         "counts": {cause: counts[cause] for cause in listed},
         "needs": dict(sorted(needs.items(), key=lambda need: (-need[1], need[0]))),
     }
+
+
+def advice(needs: Mapping[str, int], unknown: int) -> str:
+    """What would explain the samples of unknown cause. `needs` counts those that each would."""
+    data = {"passages": "the retrieved passages", "qrels": "relevance labels"}
+    wanted = " and ".join(data.get(name, f"the metric {name}") for name in needs)
+    which = "these" if sum(needs.values()) == unknown else f"{sum(needs.values()):,} of these"
+    return wanted and f"to diagnose {which}, add {wanted}"
 
 
 def diagnose(sheet: Sheet[Sample]) -> list[Diagnosis]:
@@ -200,13 +208,14 @@ class _Diagnoser:
         if missed := self._missed_hop(sample):
             return missed
         depth, count = self._depth(sample), len(sample.passages or ())
-        if sample.evidence and sample.missed_passages:
-            # Unlike the labels, this tells the chunk with the evidence from its document's others.
-            wanted, lower = sample.missed_passages[0].id, (sample.passages or [])[depth:]
-            for place, hit in enumerate(lower, depth + 1):
-                if wanted in (hit.id, hit.doc_id):
-                    found = f"its passage is at rank {place}; the context ends at {depth}"
-                    return Diagnosis("ranked_too_low", found)
+        # Unlike the labels, these tell the chunk with the evidence from its document's other chunks.
+        holders = [
+            own.metadata for own in sample.missed_passages or () if own.metadata.get(HAS_EVIDENCE)
+        ]
+        if holders and all(ranks := [own.get(RANK) or 0 for own in holders]):
+            found = f"its passage is at rank {max(ranks)}; the context ends at {depth}"
+            return Diagnosis("ranked_too_low", found)
+        if holders:
             return Diagnosis("not_retrieved", seen.reason)
         if rank := _first_relevant(sample, range(depth, count)):
             found = f"a relevant document has a passage at rank {rank}"

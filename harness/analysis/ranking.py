@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from harness.analysis.cost import per_thousand, stages_of, uncached
+from harness.analysis.cost import running_1000, stages_of, uncached
 from harness.analysis.decision import Deciding, decide, primary_of
 from harness.analysis.pairing import AnySheet, Pairing
 from harness.analysis.stats.paired import TIE, holm
@@ -72,9 +72,9 @@ def ranking(task: str, runs: Sequence[Run[Sample]]) -> list[Json]:
 
 
 def cost_parts(run: Run[Sample], task: str) -> Json:
-    usage, count = run.results["usage"], len(run.sheets[task].rows)
+    usage = run.results["usage"]
     return {
-        "running_1000": per_thousand(uncached(usage, task, "running"), count),
+        "running_1000": running_1000(usage, [run.sheets[task]]),
         "indexing": uncached(usage, task, "indexing"),
         "judging": uncached(usage, task, "judging"),
     }

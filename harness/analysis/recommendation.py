@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from harness.analysis.cost import mean_context, purpose_of, stage_amount, stages_of
+from harness.analysis.cost import mean_context, purpose_of, stage_amount, stages_of, times_run
 from harness.analysis.decision import decide
 from harness.analysis.fairness import are_scored_alike
 from harness.analysis.pairing import Paired, Pairing
@@ -73,9 +73,10 @@ def recommendation(runs: Sequence[Run[Sample]], rankings: Mapping[str, list[Json
         column = ranked_by(best.sheets[task]).column
         score = best.sheets[task].figure(column)
         if len(good) > 1:
-            rest = (
-                f"but {len(good) - 1} of the others may be as good; none of those is much cheaper"
-            )
+            others = [run.name for run in good if run is not best]
+            rest = f"and {others[0]} may be as good but is not much cheaper"
+            if others[1:]:
+                rest = f"and {len(others)} others may be as good but are not much cheaper"
         else:
             rest = "and no other is as good" if good else "but no variant is as good on every task"
         figures = f"{score['value']:.4g} on {score['stats']['scored']:,} samples"
@@ -129,8 +130,8 @@ def _cost(run: Run[Sample]) -> _Cost:
         for stage in (stage for stage in stages if purpose_of(stage) == "running"):
             amount = stage_amount(stage)
             own_tokens, price = amount["tokens"], amount["cost_usd"]
-            usd += (price or 0) / len(sheet.rows)
-            tokens += own_tokens * (price is None) / len(sheet.rows)
+            usd += (price or 0) / times_run(stage, sheet)
+            tokens += own_tokens * (price is None) / times_run(stage, sheet)
             is_read |= stage["stage"] == "generation" and own_tokens > 0 and price != 0
         unread_words += 0 if is_read else sizes[task]
     weight = usd + (tokens + unread_words * _TOKENS_PER_WORD) * _USD_PER_TOKEN

@@ -74,9 +74,9 @@ def _way_out(pair: Paired, margin: float | None, comparisons: int) -> str:
     if margin or not is_tiny:
         return "it would take many more queries to tell"
     if not pair.gains.any():
-        return "no query's score moved, but only a margin can make the verdict same"
+        return "no query's score moved. For the verdict Same, set a margin on the primary score"
     if ends[0] * ends[1] > 0:
-        return "that is too small to matter, and with a margin the verdict could be same"
+        return "that is too small to matter, and with a margin the verdict could be Same"
     # No number of queries finds a difference of zero, but four times as many halve the interval.
     more_queries = roughly(3 * len(pair.rows))
     return f"wins and losses cancel, and about {more_queries} more queries would halve the interval"

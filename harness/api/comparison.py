@@ -27,8 +27,8 @@ _MARKUP = re.compile(r"[^\w .,:;()%+=/'-]|\b_|_\b|//|www\.|^[\W\d]")
 _MAX_SETTINGS = 30
 _SCORES_WITH_EXAMPLES = 3
 _LEGEND = (
-    "p is Holm-corrected for the number of comparisons, except for a primary score; the intervals are "
-    "not. After undecided stands the smallest difference that this many queries would find 4 times in 5."
+    "p adj. allows for the number of comparisons, except for a primary score. The intervals do not.\n"
+    "undecided (x) means that a true difference smaller than x could easily be missed on these queries."
 )
 
 
@@ -222,5 +222,5 @@ def _settings(candidate: Candidate, quote: Quote) -> Block:
 
 def _setting(value: object) -> str:
     if value is None:
-        return "not set"
+        return "(not set)"
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)

@@ -103,7 +103,7 @@ def calibrate(
         write_files(labels.parent, {labels.name: csv_lines(HEADER, rows)})
         click.echo(
             f"Wrote {len(rows):,} samples to {labels}. Fill in `label` from the top, with "
-            f"{column.scale.low:g} to {column.scale.high:g} as for {column.label}, and skip no row. "
+            f"your own score from {column.scale.low:g} to {column.scale.high:g}, and skip no row. "
             "Then run this again without --draw."
         )
         return

@@ -86,7 +86,7 @@ class Questions:
             if 2 * init_files.count_named(set(cells), ids) > len(set(cells)):
                 return (
                     f"The column '{path:.60}' names your documents. If they are the relevant ones, "
-                    f"start again with {_option('source_id', path)}"
+                    f"delete the job file and run init again with {_option('source_id', path)}"
                 )
         return None
 

@@ -21,7 +21,7 @@ task_option = click.option(
 force_baseline_flag = click.option(
     "--force_baseline",
     is_flag=True,
-    help="Check the gates even if the baseline has other queries, other labels or another judge.",
+    help="Use the baseline even if it has other queries, other labels or another judge.",
 )
 no_cache_flag = click.option(
     "--no_cache", is_flag=True, help="Make every model call afresh, and store none in the cache."

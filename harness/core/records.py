@@ -15,6 +15,8 @@ RULE_MADE = "rule-made, easier than real questions"
 
 # In a sample's metadata: those of its quotes that no document of the corpus holds.
 ABSENT_QUOTES = "quotes_not_in_corpus"
+# In the metadata of a missed passage: its place among the hits, and whether it has a missing quote.
+RANK, HAS_EVIDENCE = "rank", "has_evidence"
 
 
 class Record(BaseModel):

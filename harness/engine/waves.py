@@ -32,7 +32,7 @@ class Waves:
         self._may_run_ahead = may_run_ahead
         self.plan, self._launch, self._baseline = plan, launch, baseline
         self._rest, self._waiting = plan, plan.samples  # the stages of a wave, and their input
-        self._scored = SampleStore()
+        self._scored, self._searched_all = SampleStore(), False
         self._places: dict[str, int] = {}  # in the dataset, by id
         groups = defaultdict(list)
         for place, sample in enumerate(plan.samples):
@@ -56,7 +56,7 @@ class Waves:
             if isinstance(first, Retrieval) and (close_index or first.retriever.precomputed):
                 self._waiting = await first.search(self._waiting)
                 await first.finish(self._waiting)
-                others = [Reranking(first), *others]
+                others, self._searched_all = [Reranking(first), *others], True
             elif isinstance(first, MatchIds):
                 self._waiting = await first.run(self._waiting)
             else:
@@ -77,6 +77,7 @@ class Waves:
     def stop(self, leader: str | None = None) -> None:
         counts = {"queries": len({sample.id for sample in self._scored}), "of": len(self._places)}
         early: Json = counts | ({"behind": leader} if leader else {})
+        early |= {"searched_all": True} if self._searched_all else {}
         if old := self._baseline and self._baseline.sheets.get(self.plan.name):
             early["changes"] = planned_pairing(old, self.plan).changes()
             early["baseline_queries_hash"] = old.record["queries_hash"]

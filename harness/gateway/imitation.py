@@ -46,7 +46,7 @@ def chat_reply(prompt: str, schema: Json | None) -> Json:
         "prompt_tokens": estimated_tokens(prompt + (json.dumps(schema) if schema else "")),
         "completion_tokens": estimated_tokens(text),
     }
-    return {"choices": [{"message": {"content": text}}], "usage": usage}
+    return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}
 
 
 def vector(key: bytes, size: int = _VECTOR_SIZE) -> list[float]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from harness.core.console import note
 from harness.core.environment import load_dotenv_files, variables
 from harness.core.errors import JobError, describe, suggestion
 from harness.core.redaction import keep_in_replies, redact, sought_texts, without_credentials
@@ -100,6 +101,11 @@ class JobFile:
         """Look a path up from the working directory, then from the job file."""
         path = self.source.copies.get(Path(path)) or Path(path).expanduser()
         beside_job = self.path.parent / path
+        if path.name and path.exists() and beside_job.exists() and not path.samefile(beside_job):
+            note(
+                f"'{path}' is taken from the working directory, although the job's folder has one "
+                f"too. To use that one, write {beside_job} in the job"
+            )
         return beside_job if not path.exists() and beside_job.exists() else path
 
     def metric(self, kind: str) -> Any:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from harness.analysis.cost import (
     PURPOSES,
     amount_of,
-    per_thousand,
+    mean_context,
+    running_1000,
     stage_amount,
     stages_of,
     total,
@@ -24,11 +25,21 @@ _HEADINGS = ("To run 1,000 queries", "To index", "To judge")
 def rankings(lineup: Lineup) -> dict[str, list[Json]]:
     """By task, the entries of matrix.yml. An earlier release's lack the parts of their cost."""
     runs, found = {run.name: run for run in lineup.runs}, {}
+    failing = {
+        run.name for run in lineup.runs for gate in run.results["gates"] if not gate["holds"]
+    }
     for task, entries in (lineup.matrix or {}).get("ranking", {}).items():
         cells = [cost_cells(entry | cost_parts(runs[entry["variant"]], task)) for entry in entries]
+        sizes = [
+            f"{mean_context(runs[own['variant']].sheets[task])['words']:,.0f}" for own in entries
+        ]
+        if len(set(sizes)) > 1:
+            cells = [{"context words": size} | own for size, own in zip(sizes, cells, strict=True)]
         used = [heading for heading in cells[0] if any(own[heading] for own in cells)]
         found[task] = [
-            entry | {"state": variant_state(entry), "costs": {name: own[name] for name in used}}
+            entry
+            | {"state": variant_state(entry), "fails_gate": entry["variant"] in failing}
+            | {"costs": {name: own[name] for name in used}}
             for entry, own in zip(entries, cells, strict=True)
         ]
     return found
@@ -67,9 +78,12 @@ def summary(lineup: Lineup) -> list[Line]:
     is_pair = lineup.is_comparison and len(lineup.runs) == 2
     runs, lines = lineup.runs if is_pair else lineup.subjects[:1], []
     for name, *amounts in zip(_HEADINGS, *map(_of_run, runs), strict=True):
+        if name == "To judge" and any("scored_again" in run.results for run in runs):
+            amounts = amounts[-1:]  # such a run counts only the metrics that it scored itself
+            name += " the new scores" * ("scored_again" in runs[-1].results)
         if any(texts := list(map(cost_text, amounts))):
             lines.append(
-                Line(name, value=" → ".join(dict.fromkeys(text or "nothing" for text in texts)))
+                Line(name, value=" → ".join(dict.fromkeys(text or "$0.00" for text in texts)))
             )
     payers = lineup.runs if lineup.matrix else runs[-1:]
     paid = _spent([stage for run in payers for stage in run.results["usage"]["stages"]])
@@ -79,12 +93,12 @@ def summary(lineup: Lineup) -> list[Line]:
 
 def _of_run(run: Run[Sample]) -> list[Json]:
     """An amount for each of `_HEADINGS`. The totals count a call that tasks share once."""
-    usage, queries = run.results["usage"], sum(len(sheet.rows) for sheet in run.sheets.values())
-    running, *others = (
-        total([uncached(usage, task, purpose, alone=purpose == "running") for task in run.sheets])
-        for purpose in PURPOSES
+    usage = run.results["usage"]
+    totals = (
+        total([uncached(usage, task, purpose, alone=False) for task in run.sheets])
+        for purpose in ("indexing", "judging")
     )
-    return [per_thousand(running, queries), *others]
+    return [running_1000(usage, list(run.sheets.values())), *totals]
 
 
 def _stage_cells(stage: Json) -> list[str]:
@@ -96,4 +110,7 @@ def _stage_cells(stage: Json) -> list[str]:
 
 
 def _spent(stages: Sequence[Json]) -> str:
-    return cost_text(total([amount_of(stage) for stage in stages]))
+    amounts = list(map(amount_of, stages))
+    priced = total([amount for amount in amounts if amount["cost_usd"] is not None])
+    others = total([amount for amount in amounts if amount["cost_usd"] is None])
+    return " and ".join(filter(None, map(cost_text, (priced, others))))

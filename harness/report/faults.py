@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from harness.analysis.diagnosis import CAUSES
+from harness.analysis.diagnosis import CAUSES, advice, diagnosis_record
 from harness.analysis.ranking import ranked_by
 from harness.analysis.stored import Run
 from harness.core.figures import figure
@@ -17,7 +17,7 @@ _FAULTS = [cause for cause in CAUSES if cause not in ("fine", "unknown")]
 
 class _Cause(NamedTuple):
     samples: int
-    growth: int
+    growth: float  # of its share of the samples
     line: Line
 
 
@@ -25,13 +25,17 @@ def headline(run: Run[Sample]) -> str:
     counts = _counts(run)
     faults = {cause: counts[cause] for cause in _FAULTS if counts[cause]}
     every = _samples(counts.total())
+    if not faults and counts["fine"] > counts["unknown"]:
+        return f"{counts['fine']:,} of {every} are fine, and no fault was found."
     if not faults:
-        known = f"{counts['fine']:,} of {every} are fine, and no fault was found."
-        return known if counts["fine"] else f"The run is complete, with {every}."
+        sheet, *others = run.sheets.values()
+        column = ranked_by(sheet).column
+        score = f"{column.label} is {figure(sheet.figure(column)['value'])}"
+        return f"The run is complete, with {every}." if others else f"{score}, on {every}."
     cause = max(faults, key=faults.__getitem__)
     extent = f"in {faults[cause]:,} of them" if len(faults) > 1 else "in each case"
     return (
-        f"Something went wrong in {sum(faults.values()):,} of {every}; {extent}, {CAUSES[cause]}."
+        f"The system falls short on {sum(faults.values()):,} of {every}; {extent}, {CAUSES[cause]}."
     )
 
 
@@ -61,28 +65,27 @@ def themes(lineup: Lineup) -> list[Line]:
     return lines[:_LARGEST]
 
 
-def unexplained(lineup: Lineup) -> str:
-    found = [own for run, task in lineup.subject_tasks for own in run.diagnoses[task]]
-    count = sum(own.cause == "unknown" for own in found)
-    needs = sorted({own.needs for own in found if own.needs})
-    advice = f" To find out, add {' and '.join(needs)}." if needs else ""
-    return (
-        f"For {_samples(count)}, it is unknown whether anything went wrong.{advice}"
-        if count
-        else ""
+def unexplained(lineup: Lineup) -> Line | None:
+    found = diagnosis_record(
+        [own for run, task in lineup.subject_tasks for own in run.diagnoses[task]]
     )
+    if not (count := found["counts"]["unknown"]):
+        return None
+    parts = [f"{_samples(count)} could not be diagnosed", advice(found["needs"], count)]
+    link = lineup.link("samples", *lineup.subject_tasks[0], sort="worst")
+    return Line(f"{'; '.join(filter(None, parts))}.", link=link)
 
 
 def _cause(lineup: Lineup, run: Run[Sample], cause: str) -> _Cause | None:
-    counts, growth = _counts(run), 0
+    counts, growth = _counts(run), 0.0
     if not counts[cause]:
         return None
     detail = f"of {_samples(counts.total())}"
-    if lineup.is_comparison:
+    if lineup.is_comparison and lineup.runs[0].sheets.keys() == run.sheets.keys():
         before = _counts(lineup.runs[0])
         detail += f"; the baseline had {before[cause]:,}"
         detail += f" of {before.total():,}" if before.total() != counts.total() else ""
-        growth = max(counts[cause] - before[cause], 0)
+        growth = max(counts[cause] / counts.total() - before[cause] / before.total(), 0)
     tasks = [
         Line(f"{task} {count:,}", link=lineup.link("samples", run, task, show=cause))
         for task, found in run.diagnoses.items()

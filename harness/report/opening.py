@@ -28,7 +28,8 @@ class Opening:
     def headline(self) -> Line:
         if self._matrix:
             best = f"{self._lineup.runs[0].name} has the best score."
-            return Line(self._matrix.get("recommendation", best), tone="chosen")
+            tone = "chosen" if self._matrix.get("recommended") else ""
+            return Line(self._matrix.get("recommendation", best), tone=tone)
         if len(self.verdicts) == 1:
             return self.verdicts[0]
         if self.verdicts:
@@ -70,6 +71,17 @@ class Opening:
         return [self._gate(run, gate) for run, gate in self._gates if not gate["holds"]]
 
     @property
+    def rivals_gates(self) -> list[Line]:
+        """Those that failed in a sweep, if another variant could be recommended."""
+        rivals = self._lineup.runs if self._matrix.get("recommended") else ()
+        return [
+            self._gate(run, gate)
+            for run in rivals
+            for gate in run.results["gates"]
+            if not gate["holds"]
+        ]
+
+    @property
     def other_gates(self) -> list[Line]:
         return [self._gate(run, gate) for run, gate in self._gates if gate["holds"]]
 
@@ -77,7 +89,7 @@ class Opening:
     def other_gates_text(self) -> str:
         counts = Counter(gate["status"] for _, gate in self._gates if gate["holds"])
         if len(self._gates) == counts["pass"]:
-            return "Every gate holds"
+            return "Every gate holds" + f" for {self._gates[0][0].name}" * bool(self.rivals_gates)
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
         return f"Other gates: {tally}" if self.failed_gates else f"No gate failed: {tally}"
 
@@ -90,7 +102,7 @@ class Opening:
                 if not (self.drops and text.startswith("other scores are worse")):
                     places[text].append(self._lineup.where(run, task))
         every = len(self._verdicts)
-        lines = [Line(text, ", ".join(own) * (len(own) < every)) for text, own in places.items()]
+        lines = [Line(text, "; ".join(own) * (len(own) < every)) for text, own in places.items()]
         texts = list(self._matrix.get("cautions", ()))
         if self._lineup.is_comparison:
             warnings = (text for own in self._lineup.candidates for text in own.warnings)
@@ -99,8 +111,9 @@ class Opening:
         return [*map(Line, dict.fromkeys(texts)), *lines]
 
     @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(text for run in self._judged for text in run.results["notes"]))
+    def notes(self) -> list[Line]:
+        texts = (text for run in self._judged for text in run.results["notes"])
+        return list(map(Line, dict.fromkeys(texts)))
 
     @property
     def changes(self) -> list[Line] | None:
@@ -169,7 +182,8 @@ class Opening:
 
     @cached_property
     def _gates(self) -> list[tuple[Run[Sample], Json]]:
-        return [(run, gate) for run in self._judged for gate in run.results["gates"]]
+        runs = self._lineup.subjects if self._matrix.get("recommended") else self._judged
+        return [(run, gate) for run in runs for gate in run.results["gates"]]
 
     def _tally(self) -> Line:
         counts, every = Counter(line.tone for line in self.verdicts), len(self.verdicts)
@@ -184,14 +198,18 @@ class Opening:
 
     def _gate(self, run: Run[Sample], gate: Json) -> Line:
         where = self._lineup.where(run, gate["task"], is_named=len(self._judged) > 1)
-        state = {"score": gate["score"]}
-        for field, value in list((gate["slice"] or {}).items())[:1]:
-            state |= {"field": field, "slice": value}
-        missed_by = ""
+        missed_by, reason, link = "", gate["reason"], None
         if gate["status"] == "fail" and gate["value"] is not None:
             missed_by = f"missed by {figure(abs(gate['value'] - gate['limit']))}:"
-        link = self._lineup.link("samples", run, gate["task"], **state, sort="worst")
-        return Line(gate_name(gate), where, link, gate["status"], missed_by, gate["reason"])
+        if gate["check"] in ("min", "max") and gate["value"] is not None:
+            reason = f"the score is {reason}"
+        slices = [
+            {"field": field, "slice": value} for field, value in (gate["slice"] or {}).items()
+        ]
+        if len(slices) <= 1:  # the table of samples filters by one field at a time
+            state = {"score": gate["score"], "sort": "worst"} | (slices[0] if slices else {})
+            link = self._lineup.link("samples", run, gate["task"], **state)
+        return Line(gate_name(gate), where, link, gate["status"], missed_by, reason)
 
     def _drop(self, run: Run[Sample], row: Difference) -> Line:
         link = self._lineup.link("samples", run, row.task, score=row.label, show="worse")

@@ -46,6 +46,7 @@ def page(runs: Sequence[Run[Sample]], matrix: Json | None = None) -> str:
     budget = _BYTES_FOR_SAMPLES / len(tasks)
     data = {
         "runs": [run.name for run in lineup.detailed],
+        "runsLeftOut": len(lineup.runs) - len(lineup.detailed),
         "start": lineup.start,
         "causes": CAUSES,
         "tasks": [_task(number, task, lineup, blocks, budget) for number, task in enumerate(tasks)],

@@ -36,7 +36,7 @@ def cost_cells(entry: Json) -> dict[str, str]:
     """By their headings, a variant's time and costs. A cell is empty if nothing was called."""
     latency = entry["latency_ms"]
     return {
-        "latency ms": "" if latency is None else f"{latency:,.0f}",
+        "latency ms": "" if (latency or 0) < 0.5 else f"{latency:,.0f}",
         "to run 1,000 queries": cost_text(entry["running_1000"]),
         "to index": cost_text(entry["indexing"]),
         "to judge": cost_text(entry["judging"]),
@@ -66,7 +66,9 @@ def _contexts(contexts: list[Json]) -> list[Block]:
         name = context["variant"] + f": {context['task']}" * several_tasks
         sizes = [f"{context['chunks']:g}", f"{context['words']:,.0f}"]
         rows.append([name, str(context["top_k"] or "-"), *sizes])
-    legend = "top_k counts documents, and pipeline.context_k limits the chunks."
+    legend = (
+        "pipeline.context_k limits the chunks in a context. top_k counts documents, not chunks."
+    )
     return (
         [f"{Table(['mean context', 'top_k', 'chunks', 'words'], rows)}\n{legend}"] if rows else []
     )

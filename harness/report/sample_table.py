@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from harness.analysis.diagnosis import CAUSES, Diagnosis
 from harness.analysis.pairing import same_question
 from harness.analysis.sheet import AnyRow, Column, Sheet
-from harness.core.records import Json, Passage, Sample, Step
+from harness.core.records import RANK, Json, Passage, Sample, Step
 from harness.report.facets import Facet
 from harness.report.packing import packed
 from harness.report.scores import TaskScores
@@ -117,7 +117,7 @@ class SampleTable:
             value, score = column.value(side.summary), side.summary.scores.get(column.metric)
             if score and value is None:
                 return "failed" if score.status == "failed" else "skipped"
-            return value and round(value, 6)
+            return value and float(f"{value:.9g}")
 
         slices = [facet.of(side.summary) for facet in self.facets]
         return [side.diagnosis.cause, list(map(cell, self.task.columns)), slices]
@@ -134,7 +134,7 @@ class SampleTable:
         return sample.model_dump(exclude=apart, exclude_defaults=True) | {
             **steps,
             "why": side.diagnosis.reason,
-            "hits": sample.passages and len(sample.passages),
+            "hits": None if sample.passages is None else len(sample.passages),
             "passages": passages,
             **self._missed(sample, side.sheet.record["context_k"]),
         }
@@ -143,24 +143,23 @@ class SampleTable:
         """The passages that the run kept for this, and the ids of other relevant documents."""
         if sample.passages is None:
             return {}
-        # A system may cut a document otherwise than the corpus does, so its id is tried last.
         ranks = {hit.doc_id: rank for rank, hit in reversed([*enumerate(sample.passages, 1)])}
-        ranks |= {hit.id: rank for rank, hit in reversed([*enumerate(sample.passages, 1)])}
-        kept, context = (
-            sample.missed_passages or [],
-            sample.passages[: context_k or len(sample.context) or None],
-        )
+        kept = sample.missed_passages or []
+        context = sample.passages[: context_k or len(sample.context) or None]
         known = {passage.doc_id for passage in (*context, *kept)}
         others = [id for id, grade in sample.qrels.items() if grade > 0 and id not in known]
         return {
-            "missed": [self._passage(passage, ranks.get(passage.id), sample) for passage in kept],
+            "missed": [
+                self._passage(passage, passage.metadata.get(RANK), sample) for passage in kept
+            ],
             "alsoMissed": [len(others), [(id, ranks.get(id)) for id in others[:5]]],
             "depth": len(context),
         }
 
     def _passage(self, passage: Passage, rank: int | None, sample: Sample) -> list[object]:
         text = passage.text and self._texts.setdefault(passage.text, len(self._texts))
-        return [rank, passage.id, passage.score, sample.qrels.get(passage.doc_id), text]
+        document = None if passage.id.startswith(passage.doc_id) else passage.doc_id
+        return [rank, passage.id, document, passage.score, sample.qrels.get(passage.doc_id), text]
 
     def _pack_texts(self, budget: float) -> list[str]:
         texts, limit = list(self._texts), _MAX_TEXT_LENGTH

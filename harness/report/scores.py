@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from harness.analysis.comparison import Candidate, Difference
+from harness.analysis.decision import primary_of
 from harness.analysis.preference import even_score
-from harness.analysis.ranking import ranked_by
 from harness.analysis.rescoring import is_judged_share
 from harness.analysis.settings import CONTENTS
 from harness.analysis.sheet import Column, Mask, Sheet
@@ -36,7 +36,12 @@ class TaskScores:
             new = (own for own in sheet.columns if (own.metric, own.key, own.scale) not in known)
             self._owners |= dict.fromkeys(new, sheet)
         self.columns = list(self._owners)
-        self.main = ranked_by(self.latest).column
+        # As in a verdict: without a primary score, the first that all the runs have.
+        shared = (
+            own for own in self.columns if all(sheet.find(own) for sheet in self.sheets if sheet)
+        )
+        primary = primary_of(self.latest)
+        self.main = primary.column if primary else next(shared, self.columns[0])
 
     @cached_property
     def leads(self) -> list[Column]:
@@ -106,6 +111,8 @@ def pair_data(candidate: Candidate, run: Run[Sample], tasks: Sequence[TaskScores
             position, column = places[row.metric, row.score]
             if not row.slice:
                 differences[position] = _difference(row) | {"even": even_score(sheet, column)}
+                if row.primary and row.ci95 and "stopped_early" in sheet.record:
+                    differences[position]["interval"] += f" ({1 - sheet.alpha:.1%})"
             elif row.verdict in ("better", "worse") and is_of_quality(column):
                 slices += [[position, *where, row.verdict] for where in row.slice.items()]
         verdict = asdict(candidate.verdicts[task.name])
@@ -121,7 +128,9 @@ def changes(settings: Mapping[str, Sequence[Any]]) -> list[tuple[str, str]]:
             return key.removesuffix(CONTENTS), "the file was edited"
         return key, " → ".join(map(setting_text, settings[key]))
 
-    keys = sorted(settings, key=lambda key: not key.startswith(("pipeline.", "target.")))
+    # If another file is named, of course its contents differ.
+    keys = [key for key in settings if key.removesuffix(CONTENTS) not in settings.keys() - {key}]
+    keys.sort(key=lambda key: not key.startswith(("pipeline.", "target.")))
     return list(map(described, keys))
 
 

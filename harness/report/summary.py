@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.analysis.diagnosis import CAUSES
+from harness.analysis.diagnosis import CAUSES, advice
+from harness.analysis.feedback import MIN_ON_EACH_SIDE
 from harness.analysis.gates import gate_name
 from harness.analysis.preference import pair_summary
 from harness.analysis.unjudged import percent
@@ -93,7 +94,8 @@ def feedback_summary(results: Json, task: str) -> str | None:
     if found["middle"] not in (None, 0, 0.5):
         counts += f", taking ratings below {found['middle']:g} for down"
     if not found["scores"]:
-        return f"There is too little feedback to hold against the scores ({counts})."
+        needed = f"{MIN_ON_EACH_SIDE} ratings of each kind"
+        return f"There is too little feedback to check the scores against: {counts}. It takes {needed}."
     telling = [own for own in found["scores"][:3] if (own["ci95"] or [own["auroc"]])[0] > 0.5]
     if not telling:
         return f"No score predicts a thumbs-down better than chance ({counts})."
@@ -123,12 +125,12 @@ def chunk_summary(task: Json) -> str | None:
     if not (chunks := task.get("chunks")):
         return None
     words, context = chunks["words"], chunks["context"]
-    top_k = f"top_k ({task['top_k']}) counts documents, and " if task["top_k"] else ""
+    top_k = f" top_k ({task['top_k']}) counts documents, not chunks." if task["top_k"] else ""
     return (
         f"Chunks: {chunks['count']:,} from {chunks['documents']:,} documents, of {words['min']:,} to "
         f"{words['max']:,} words (median {words['median']:,}).\n"
         f"The mean context has {context['chunks']:g} chunk{'s' * (context['chunks'] != 1)} and "
-        f"{context['words']:,.0f} words; {top_k}pipeline.context_k limits the chunks."
+        f"{context['words']:,.0f} words; pipeline.context_k is its limit.{top_k}"
     )
 
 
@@ -155,9 +157,7 @@ def _slices(results: Json, task: str) -> Iterator[Block]:
 
 def _diagnosis(results: Json, task: str) -> Table:
     counts, needs = results["diagnosis"][task]["counts"], results["diagnosis"][task]["needs"]
-    words = CAUSES | (
-        {"unknown": f"unknown; to find out, add {' and '.join(needs)}"} if needs else {}
-    )
+    words = CAUSES | ({"unknown": f"unknown; {advice(needs, counts['unknown'])}"} if needs else {})
     rows = [[words[cause], f"{count:,}"] for cause, count in counts.items() if count]
     return Table(["diagnosis", "samples"], rows)
 

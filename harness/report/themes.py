@@ -63,6 +63,8 @@ def _sentence(themes: Sequence[Theme], worse: Sequence[Theme]) -> str:
         f"{theme.score} is {figure(theme.value)} on its {theme.scored:,} "
         f"{'question' if theme.scored == 1 else 'questions'} and {figure(theme.others)} on the rest"
     )
+    if theme.value == theme.others and not worse:
+        return f"No theme is worse than the rest: {theme.score} is {figure(theme.value)} even on the weakest."
     if not worse:
         return (
             f"No theme is worse than the rest by more than chance would explain; "

@@ -57,8 +57,8 @@ def usage_blocks(usage: Json, estimated: bool) -> list[Block]:
     if replayed := sum(stage["cache_hits"] for stage in stages if stage["stage"] == "generation"):
         lines.append(f"Answers replayed from the cache: {replayed:,}.")
     if unpriced := sorted({stage["model"] for stage in stages if stage["price_source"] is None}):
-        models = ", ".join(unpriced)
-        lines.append(f"No price is known for {models}; the job's `prices` can give one.")
+        names = " and ".join(f"'{name}'" for name in unpriced)
+        lines.append(f"No price is known for calls to {names}; the job's `prices` can give one.")
     if usage["unmetered"]:
         lines.append(f"Unmetered, and in none of these figures: {'; '.join(usage['unmetered'])}.")
     tables = [_stages(stages, timed=not estimated)] if stages else []

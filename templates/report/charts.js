@@ -108,7 +108,8 @@ function tradeoffChart(task) {
   const names = points.map((point) => element("span", { class: tone(point) }, name(point.run)));
   return [
     element("h2", {}, "Quality against cost"),
-    element("p", { class: "soft" }, "Further left is cheaper to run. The upright lines are 95% intervals."),
+    element("p", { class: "soft" }, "Further left is cheaper to run. The upright lines are 95% intervals.",
+      DATA.runsLeftOut > 0 && ` It leaves out the last ${counted(DATA.runsLeftOut, "run")}.`),
     chart(x, y, points.map(words).join(". "), [drawing(shapes), dots], names),
   ];
 }

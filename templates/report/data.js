@@ -43,11 +43,12 @@ function readState() {
   const namings = [(own) => own.label, (own) => `${own.metric}.${own.key}`, (own) => own.metric];
   const places = namings.map((naming) => task.columns.findIndex((own) => naming(own) === given.score));
   const score = places.find((place) => place >= 0) ?? task.main;
-  const field = Math.max(task.facets.findIndex((facet) => facet.field === given.field), 0);
+  const field = task.facets.findIndex((facet) => facet.field === given.field);
   return {
     ...given,
     view: VIEWS.includes(given.view) ? given.view : "summary",
-    task, run, baseline, score, field,
+    task, run, baseline, score,
+    field: Math.max(field, 0),
     column: task.columns[score],
     slice: task.facets[field]?.values.indexOf(given.slice) ?? -1,
     runs: baseline === null ? [run] : [baseline, run],

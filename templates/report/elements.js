@@ -32,6 +32,7 @@ function folding(title, ...children) {
 }
 
 function figure(value) {
+  if (value && Math.abs(value) < 0.01) return value.toLocaleString("en", { maximumSignificantDigits: 2 });
   const digits = Math.abs(value) < 100 ? 3 : 0;
   return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }

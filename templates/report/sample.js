@@ -54,8 +54,8 @@ async function sampleContent(state, row) {
 async function loadSide({ task, run: chosen }, row, run) {
   const [detail, answer] = await Promise.all(["details", "answers"].map((kind) => item(task, `${kind}-${run}`, row.position)));
   if (!detail) return null;
-  const withTexts = (passages = []) => Promise.all(passages.map(async ([rank, id, score, label, place]) =>
-    ({ rank, id, score, label, hasText: place !== null, text: typeof place === "number" ? await item(task, "texts", place) : place })));
+  const withTexts = (passages = []) => Promise.all(passages.map(async ([rank, id, source, score, label, place]) =>
+    ({ rank, id, source, score, label, hasText: place !== null, text: typeof place === "number" ? await item(task, "texts", place) : place })));
   const [passages, missed] = await Promise.all([withTexts(detail.passages), withTexts(detail.missed)]);
   return { ...detail, run, answer, passages, missed, cause: (run === chosen ? row.side : row.before).cause };
 }
@@ -95,7 +95,7 @@ function missedPassages(side) {
   const others = examples.map(([id, rank], index) => [index > 0 && "; ", element("bdi", {}, id), soft(` (${place(rank)})`)]);
   return [
     side.missed.length > 0 && element("ul", { class: "passages missed" }, side.missed.map((passage) =>
-      element("li", {}, element("b", {}, element("bdi", {}, passage.id)), " ", soft(place(passage.rank)), passageText(passage.text, quotesOf(side))))),
+      element("li", {}, element("b", {}, element("bdi", {}, passage.source ?? passage.id)), " ", soft(place(passage.rank)), passageText(passage.text, quotesOf(side))))),
     count > 0 && element("p", {}, side.missed.length ? "Also relevant: " : "Relevant: ", others, count > examples.length && ` and ${count - examples.length} more`,
       !side.missed.length && soft(". The run had no text for this. With a corpus in the dataset, it is shown here.")),
   ].filter(Boolean);
@@ -125,12 +125,12 @@ function passageText(stored, quotes) {
 
 function passageList(passages, side) {
   const grades = listed(side.scores, "passages");
-  return element("ul", { class: "passages" }, passages.map(({ rank, id, score, label, hasText, text }) => {
+  return element("ul", { class: "passages" }, passages.map(({ rank, id, source, score, label, hasText, text }) => {
     const own = grades.filter((judgment) => judgment.id === id);
     return element("li", {},
-      element("b", {}, `[${rank}] `), element("bdi", {}, id), " ",
+      element("b", {}, `[${rank}] `), element("bdi", { title: id }, source ?? id), " ",
       score != null && element("small", {}, `${Number(score.toPrecision(4))} `),
-      label != null && chip(label > 1 ? `relevant, grade ${label}` : label > 0 ? "relevant" : "not relevant", label > 0 ? "pass" : ""),
+      label != null && chip(label > 0 ? `relevant document${label > 1 ? `, grade ${label}` : ""}` : "not relevant", label > 0 ? "pass" : ""),
       own.map((judgment) => chip(`${judgment.metric} ${judgment.grade}`, (judgment.relevant ?? judgment.grade > 0) ? "pass" : "")),
       !hasText && rank > side.depth && element("small", {}, "not in the context"),
       passageText(text, quotesOf(side)),
@@ -163,7 +163,7 @@ function differingPassages(state, before, side) {
     .map(([own, passages]) => element("div", {}, element("p", {}, "Only in the context of ", runName(state, own.run)), passageList(passages, own)));
   return part(lists.length || moved.length ? "Passages that differ" : "Both runs had the same context",
     element("div", { class: "sides differing-passages" }, lists),
-    moved.map((passage) => element("p", { class: "moved" }, element("bdi", {}, passage.id), ` moved from rank ${twin(passage, before).rank} to ${passage.rank}.`)));
+    moved.map((passage) => element("p", { class: "moved" }, element("bdi", {}, passage.source ?? passage.id), ` moved from rank ${twin(passage, before).rank} to ${passage.rank}.`)));
 }
 
 function everything(side) {
@@ -171,7 +171,7 @@ function everything(side) {
     element("div", {},
       part("Scores", element("ul", { class: "reasons" }, Object.entries(side.scores).map(scoreItem))),
       side.steps && part("Steps", element("ul", { class: "reasons steps" }, side.steps.map(stepItem)))),
-    side.hits != null && part(`${counted(side.hits, "passage")} retrieved`, passageList(side.passages, side)));
+    side.hits != null && part(side.hits ? `${counted(side.hits, "passage")} retrieved` : "Nothing was retrieved", passageList(side.passages, side)));
 }
 
 function scoreItem([metric, score]) {
@@ -196,7 +196,7 @@ function scoreItem([metric, score]) {
 function stepItem({ kind, name: tool, input, output, error, latency_ms, hits }, index) {
   const line = (label, ...content) => element("p", { class: "text" }, soft(`${label}: `), content);
   return element("li", {},
-    element("b", {}, `${index + 1}. ${kind} `), element("bdi", {}, tool), latency_ms != null && element("small", {}, ` ${Math.round(latency_ms)} ms`),
+    element("b", {}, `${index + 1}. ${kind} `), tool !== kind && element("bdi", {}, tool), latency_ms != null && element("small", {}, ` ${Math.round(latency_ms)} ms`),
     Object.entries({ input, output, error }).map(([label, text]) => text ? line(label, element("bdi", {}, text)) : null),
     hits && line("found", hits.length ? hits.map(([id, label], place) =>
       [place > 0 && "; ", element("bdi", {}, id), label > 0 && [" ", chip("relevant", "pass")]]) : "nothing"));

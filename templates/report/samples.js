@@ -149,7 +149,9 @@ function fillFilters(section, state, rows) {
   for (const own of ["search", "from", "to"]) if (control(own).value !== (state[own] ?? "")) control(own).value = state[own] ?? "";
   fill(section.querySelector(".meaning"), name(state.column.label), ": ", state.column.meaning);
   const leftOut = `To keep this page small: ${task.leftOut.join(" ")} The figures count every sample, and samples.jsonl has them all.`;
-  fill(section.querySelector(".left-out"), leftOut).hidden = !task.leftOut.length;
+  const noSlice = parameters().slice !== undefined && state.slice < 0;
+  fill(section.querySelector(".left-out"), noSlice && `This report cannot filter by ${parameters().field} = ${parameters().slice}, so other samples are listed too. `,
+    task.leftOut.length > 0 && leftOut).hidden = !noSlice && !task.leftOut.length;
   Object.assign(section.querySelector(".clear"), { href: address(unfiltered({ sort: state.sort })), hidden: !FILTERS.some((own) => parameters()[own]) });
 }
 

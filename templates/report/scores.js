@@ -1,7 +1,8 @@
 // The view of scores: a row for each metric, into which its other keys fold.
 
 const VERDICT_ORDER = ["worse", "better", "same", "undecided"];
-const HOW_TO_READ = "Below each difference is its 95% interval. Won and lost count the queries that got better and worse. "
+const HOW_TO_READ = "Below each difference is its interval, at 95% unless it says otherwise. "
+  + "Won and lost count the queries that got better and worse; a query that was asked several times counts once. "
   + "A verdict allows for how many scores were compared, so it can be undecided although the interval excludes 0.";
 
 async function drawScores(section, state, isCurrent) {

@@ -25,7 +25,7 @@ async function drawSlices(section, state, isCurrent) {
   const axis = axisOf(column.share ? [0, 1] : [0, ...ends]);
 
   const row = (slice) => {
-    const [own, verdict] = [slice.figures.at(-1), verdictOfSlice(slice)];
+    const [before, own, verdict] = [slice.figures.at(-2), slice.figures.at(-1), verdictOfSlice(slice)];
     const where = { field: facet.field, slice: slice.value, score: column.label, sort: "worst" };
     const isPart = own && own.scored < own.count;
     return element("tr", {},
@@ -35,7 +35,8 @@ async function drawSlices(section, state, isCurrent) {
         verdict && chip(`${verdict} than before`, verdict)),
       slice.figures.map((shown, place) => numberCell(shown ? [shown.text, element("small", {}, shown.interval)] : "not scored", state.runs.length > 1 ? ["from", "to"][place] : null, "value")),
       rangeCell(axis, slice.figures.flatMap((shown, place) => (shown ? [[toneOf(state, state.runs[place]), shown.value, shown.ci95]] : []))),
-      numberCell([`n = ${(own?.scored ?? 0).toLocaleString("en")}`, isPart && element("small", {}, `${(own.count - own.scored).toLocaleString("en")} more unscored`)], null, "soft"));
+      numberCell([`n = ${(own?.scored ?? 0).toLocaleString("en")}`, isPart && element("small", {}, `${(own.count - own.scored).toLocaleString("en")} more unscored`),
+        before && before.scored !== own?.scored && element("small", {}, `against ${before.scored.toLocaleString("en")} before`)], null, "soft"));
   };
   const values = state.runs.map((run) => element("th", { scope: "col", class: "num side" }, state.runs.length > 1 ? runName(state, run) : "Value"));
   fill(list, leftOut, element("p", { class: "soft meaning" }, column.meaning),

@@ -91,7 +91,7 @@ def test_the_counts_are_in_the_results_and_the_closing_table(run):
     found = outcome.results["diagnosis"]["t"]
     assert {k: v for k, v in found["counts"].items() if v} == {"not_retrieved": 2, "unknown": 1}
     assert found["needs"] == {"nuggets": 1}
-    assert "unknown; to find out, add nuggets" in outcome.stdout
+    assert "unknown; to diagnose these, add the metric nuggets" in outcome.stdout
 
 
 def test_samples_csv_is_flat_and_holds_no_formula(run):

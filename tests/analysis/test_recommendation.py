@@ -53,7 +53,7 @@ def test_variants_are_ranked_by_the_primary_score_and_judging_is_no_cost(run, se
 def test_a_lead_that_could_be_chance_is_said_to_be(run):
     rows = [{"query": "q", "answer": "a", "references": ["a"]}] * 5
     outcome = run(job(samples_file(rows), ["exact_match"], variants={"one": {}, "other": {}}))
-    assert "(1 on 5 samples), but 1 of the others may be as good" in outcome.stdout
+    assert "(1 on 5 samples), and other may be as good" in outcome.stdout
 
 
 def test_a_variant_that_fails_a_gate_is_not_recommended(run):

@@ -174,4 +174,4 @@ def test_a_column_of_the_documents_names_is_pointed_out(command):
     Path("docs/ferry.md").write_text("Text.")
     Path("a.csv").write_text("question,Owner,Found in\nq,Ann,Ferry\n")
     said = command("init", "eval", "--from", "a.csv").stdout
-    assert "start again with --set 'columns.source_id=Found in'" in said
+    assert "run init again with --set 'columns.source_id=Found in'" in said

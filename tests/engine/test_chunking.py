@@ -159,7 +159,7 @@ def test_the_output_says_that_top_k_counts_documents_and_not_chunks(run):
     dataset = beir_folder(corpus, {"q": "apples"}, {"q": {"a": 1}})
     retriever = {"type": "bm25", "top_k": 3, "chunking": {"size": 2}}
     chunked = job(dataset, ["retriever_recall_3"], retriever=retriever)
-    said = "6 chunks and 12 words; top_k (3) counts documents, and pipeline.context_k limits"
+    said = "6 chunks and 12 words; pipeline.context_k is its limit. top_k (3) counts documents"
     assert said in run(chunked).stdout
     printed = run(chunked | {"matrix": {"pipeline.context_k": [2, 6]}}).stdout
     rows = [line.split() for line in printed.splitlines()]

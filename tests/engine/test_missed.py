@@ -1,9 +1,13 @@
 """The passages that a sample keeps for the report, since its context lacked them."""
 
+import csv
 import json
 from pathlib import Path
 
 from support import beir_folder, job, samples_file
+
+from harness import Passage, Response
+from harness.plugins.generators.extractive import Extractive
 
 BM25 = {"type": "bm25", "top_k": 3}
 FILLER = " ".join(f"filler{n}" for n in range(600))
@@ -92,3 +96,44 @@ def test_the_diagnosis_follows_the_chunk_with_the_evidence_and_not_its_document(
     assert outcome.rankings()["lost"] == ["ferry.txt#1", "ferry.txt#2"]
     counts = outcome.results["diagnosis"]["t"]["counts"]
     assert (counts["ranked_too_low"], counts["not_retrieved"]) == (1, 1)
+
+
+def chunked_by_the_system(run, corpus):
+    texts = ["Soup.", "Write to us.", "Refunds take 14 days."]
+    hits = [{"id": f"a#{n}", "doc_id": "a.txt", "text": text} for n, text in enumerate(texts)]
+    quotes = {"low": "take 14 days", "lost": "ask the desk"}
+    rows = [
+        {"id": id, "query": "?", "passages": hits, "evidence": [quote], "qrels": {"a.txt": 1}}
+        for id, quote in quotes.items()
+    ]
+    dataset = (
+        with_documents(rows, a=f"{' '.join(texts)} Ask the desk.") if corpus else samples_file(rows)
+    )
+    run(job(dataset, ["evidence_recall"], pipeline={"context_k": 1}))
+    with Path("out/t/samples.csv").open(encoding="utf-8-sig") as file:
+        return {
+            row["id"]: (row["diagnosis"], row["diagnosis.reason"]) for row in csv.DictReader(file)
+        }
+
+
+def test_the_rank_is_that_of_the_systems_own_chunk_with_or_without_a_corpus(run):
+    low = ("ranked_too_low", "its passage is at rank 3; the context ends at 1")
+    assert chunked_by_the_system(run, corpus=False)["low"] == low
+    found = chunked_by_the_system(run, corpus=True)
+    assert (found["low"], found["lost"][0]) == (low, "not_retrieved")
+
+
+def test_a_long_hit_is_redacted_before_it_is_cut(run, monkeypatch):
+    async def generate(self, sample):  # a plugin's own reply, which no gateway has redacted
+        text = "x " * 990 + "ann.smith@examplecompany.org and more"
+        hits = [Passage(id="a", text="Soup."), Passage(id="b", text=text)]
+        return Response(answer="Yes.", passages=hits)
+
+    own = {"needs": (), "supplies": ("answer", "passages"), "retrieves": True, "generate": generate}
+    for name, value in own.items():
+        monkeypatch.setattr(Extractive, name, value)
+    pipeline = {"context_k": 1, "generator": {"type": "extractive"}}
+    dataset = samples_file([{"id": "q", "query": "?", "qrels": {"b": 1}}])
+    outcome = run(job(dataset, ["retriever_recall_1"], pipeline=pipeline, redact=["email"]))
+    assert missed(outcome)["q"][0][0] == "b"
+    assert "ann.smith" not in json.dumps(missed(outcome))

@@ -204,3 +204,14 @@ def test_hashes_follow_the_labels_and_the_judge_but_not_the_order(run, server):
 )
 def test_a_value_that_yaml_cannot_build_gets_its_line(refused, line):
     assert "job.yml:2: not valid YAML" in refused(f"type: rag\n{line}\n")
+
+
+def test_a_note_says_when_a_file_hides_the_one_beside_the_job(command):
+    Path("eval").mkdir()
+    for folder in (".", "eval"):
+        Path(folder, "q.jsonl").write_text('{"query": "?", "answer": "a", "references": ["a"]}')
+    Path("eval/job.yml").write_text(
+        "tasks: {t: {dataset: {path: q.jsonl}, metrics: [exact_match]}}"
+    )
+    outcome = command("run_eval", "--run_config", "eval/job.yml", "--output_dir", "out")
+    assert outcome.stderr.count("To use that one, write eval/q.jsonl in the job") == 1

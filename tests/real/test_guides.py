@@ -1,7 +1,7 @@
 """Follows the README and each page of docs/guides as a reader would, so none needs to be listed.
 
 A page's blocks are taken in order, in one bash session, in a folder that stands for a fresh clone
-with its environment active. The folder has `examples/`, `templates/` and `tests/sim_endpoint.py`.
+with its environment active. The folder has `docs/`, `examples/`, `templates/` and `tests/sim_endpoint.py`.
 
 - A block whose first line names a file, as `# job.yml` does, is written to that file. If the file is
   under `examples/`, the block only quotes it.
@@ -91,7 +91,7 @@ def script(blocks, outputs):
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     folder, site = tmp_path / "clone", tmp_path / "site"
-    for name in ("examples", "templates"):
+    for name in ("docs", "examples", "templates"):  # a job may name a `docs` of its own
         shutil.copytree(ROOT / name, folder / name)
     (folder / "tests").mkdir()
     shutil.copy(ROOT / "tests/sim_endpoint.py", folder / "tests")

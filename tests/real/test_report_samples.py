@@ -149,6 +149,19 @@ def test_a_slice_leads_to_as_many_rows_as_it_says(run, opened):
     expect(page.locator(ROWS)).to_have_count(7)
 
 
+def test_a_small_score_is_not_shown_as_zero(run, opened):
+    run(valued([0.0004, 0]))
+    expect(opened(at=SAMPLES).locator(f"{ROWS} .value")).to_have_text(["0.000", "0.0004"])
+
+
+def test_a_gates_link_says_if_it_cannot_keep_to_the_gates_slice(run, opened):
+    gates = {"returns": {"min": 1, "slice": {"size": 3}}}
+    run(valued([0] * 20, rows=lambda n: {"metadata": {"size": n}}, gates=gates), code=1)
+    page = opened()
+    page.locator(".failed-gates a").click()
+    expect(page.locator(".left-out")).to_contain_text("cannot filter by size = 3")
+
+
 def test_arrow_keys_keep_working_from_inside_a_sample(run, opened):
     run(museum())
     page = opened(at=f"{SAMPLES}&sort=worst")
@@ -170,7 +183,9 @@ def test_a_sample_marks_its_failing_sentence(run, opened):
     expect(sample.locator(".citation.pass")).to_have_text("[1]")
     expect(sample.locator(".citation.fail")).to_have_text("[7]")
     expect(sample.locator(".reasons")).to_contain_text("nothing says so")
-    expect(sample.locator(".passages li").first).to_contain_text("relevantchecked 3The museum")
+    expect(sample.locator(".passages li").first).to_contain_text(
+        "relevant documentchecked 3The museum"
+    )
 
 
 def test_an_agents_steps_are_shown_as_text(run, opened):

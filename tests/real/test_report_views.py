@@ -52,7 +52,7 @@ pytestmark = pytest.mark.needs("chromium")
 def runs(tmp_path_factory):
     """A folder with `main`, `branch`, and `sweep`, whose calls were all in the cache."""
     folder, server = tmp_path_factory.mktemp("runs"), Server()
-    files = {"path": str(HANDBOOK / "questions.csv"), "corpus": str(HANDBOOK / "docs")}
+    files = {"path": str(HANDBOOK / "questions.csv"), "corpus": str(HANDBOOK / "documents")}
     metrics = ["evidence_recall", "token_f1", "citations", "rouge", "answered", "latency_ms"]
     tasks = {
         name: {"dataset": files | {"limit": count}, "metrics": metrics, **judges(server)}

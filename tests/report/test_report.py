@@ -9,6 +9,7 @@ import pytest
 from report_page import Page
 from support import job, judges, model, questions, samples_file, says, valued
 
+from harness.analysis.cost import running_1000
 from harness.analysis.stored import read_run
 from harness.report import facets, lineup, page
 from harness.report.charts import histogram, recall_curve
@@ -187,6 +188,25 @@ def test_two_tasks_that_share_their_calls_each_have_the_whole_cost(run, server):
     assert "u: generation" not in outcome.stdout
     assert Page().texts(".task-cost > table [data-label='in all']") == ["$2.00", "$2.00"]
     assert Page().texts(".cost dd") == ["$500.00", "$2.00"]  # for 1,000 queries, and paid
+
+
+@pytest.mark.parametrize(("searched_all", "dollars"), [(True, 3), (False, 12)])
+def test_a_stage_is_paid_by_the_queries_that_it_ran_on(run, searched_all, dollars):
+    """Two queries, each answered twice, of a dataset of twenty."""
+    run(
+        job(
+            samples_file([{"id": id, "run": n, "answer": "a"} for id in "ab" for n in (1, 2)]),
+            ["answer_length"],
+        )
+    )
+    sheet = read_run(Path("out")).task(None)
+    sheet.record["stopped_early"] = {"of": 20, "searched_all": searched_all}
+    tokens = {"prompt_tokens": 0, "completion_tokens": 0}
+    stages = [
+        {"task": "t", "stage": name, "uncached": tokens | {"estimated_cost_usd": cost}}
+        for name, cost in {"search": 0.02, "generation": 0.008, "judge": 5}.items()
+    ]
+    assert running_1000({"stages": stages, "unmetered": []}, [sheet])["cost_usd"] == dollars
 
 
 def test_plots(saved, command):

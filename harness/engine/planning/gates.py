@@ -157,7 +157,7 @@ def check_baseline(
     if problems and not baseline.forced:
         raise JobError(
             f"{run.name} is no fair baseline for {plan.name}: {'; '.join(problems)}. Run the "
-            "baseline again, or pass --force_baseline to go on with the queries that both runs have"
+            "baseline again, or pass --force_baseline to use it anyway"
         )
     for problem in problems:
         note(f"{plan.name}: the baseline was forced, though {problem}")

@@ -66,7 +66,7 @@ def quote_holders(documents: Iterable[Document], samples: SampleStore) -> dict[s
         ]
         note(
             f"{place}: no document of the corpus holds the quote '{' '.join(first.split()):.60}' "
-            f"(such quotes: {len(absent):,}). They count as missed: the best evidence_recall "
+            f"({len(absent):,} in all). Such quotes count as missed, so the best evidence_recall "
             f"possible is {sum(shares) / len(shares):.4f}"
         )
     return {quote: held.get(id, []) for id, quote in texts.items()}

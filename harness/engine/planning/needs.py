@@ -12,7 +12,8 @@ from harness.engine.stages.stage import BulkStage, Stage, find_stage
 
 _REMEDIES = {
     "passages": "; add a retriever",
-    "contexts": "; add a retriever, with a dataset that has a corpus",
+    "contexts": "; add a retriever with a corpus, or give the dataset its passages. "
+    "For traces, dataset.params.retrieval_tools names the tools that search",
     "answer": "; add a generator to a task of type rag",
     "steps": "; test an agent through a connector, or give the dataset its steps",
     "latency_ms": "; add a generator to a task of type rag",

@@ -62,10 +62,16 @@ class TaskSetup:
         )
         self._dataset, self.samples = read_dataset(file, name, format, tables)
         if format == "table":
-            pairs = (
-                f"'{heading}' as {field}" for heading, field in column_meanings(tables).items()
-            )
-            note(f"{name}: read {', '.join(pairs):.1000}; dataset.columns changes that")
+            named = self._config.dataset.columns.values()
+            guessed = [
+                f"'{heading}' as {field}"
+                for heading, field in column_meanings(tables).items()
+                if heading != field and heading not in named
+            ]
+            if guessed:
+                note(
+                    f"{name}: read {', '.join(guessed):.1000}. To change this, set dataset.columns"
+                )
         dataset = self._config.dataset.model_copy(update={"format": format})
         self._config = self._config.model_copy(update={"dataset": dataset})
         if format == "traces":
@@ -172,8 +178,8 @@ class TaskSetup:
         context_k = retrieval.context_k if retrieval else context_k
         # A run file is scored without its corpus, which may have millions of documents.
         source = corpus if retrieval else None if gold_passages else self._dataset.corpus
-        if source and not self._gateway.session.dry_run:
-            stages.append(FindMissed(source, samples, context_k, holders))
+        if (source or context_k) and not self._gateway.session.dry_run:
+            stages.append(FindMissed(source or (), samples, context_k, holders))
         return Plan(
             name=self.name,
             samples=samples,

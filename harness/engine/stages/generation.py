@@ -130,6 +130,9 @@ def _note_likely_mistakes(samples: Iterable[Sample]) -> None:
         counts["failed" if sample.error else "absent" if sample.passages is None else "given"] += 1
         counts["with text"] += bool(sample.context)
         found = found or bool(sample.passages)
+        counts["of tools"] += sample.expected_tools is not None and not sample.qrels
+    if not found and counts["of tools"]:
+        return  # an agent that is only tested on its calls need not search
     if not found and counts["given"] + counts["absent"]:
         note("the system returned no passage for any query; `response` says where to look")
     elif counts["absent"]:

@@ -5,13 +5,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 
 from harness.core.console import note
 from harness.core.errors import describe
-from harness.core.records import Document, Passage, Sample
+from harness.core.records import HAS_EVIDENCE, RANK, Document, Passage, Sample
 from harness.core.text import words
 from harness.engine.stages.corpus import Corpus
 from harness.engine.stages.stage import BulkStage
@@ -22,29 +22,37 @@ _MAX_CHARACTERS = 2000
 _MAX_SEARCHED_HITS = 20  # for a quote of which no label names the document
 
 Lookup = Callable[[str], Sequence[Passage]]  # a document's passages, by its id
+Rank = Callable[[Passage], int | None]  # among a sample's hits
 
 
 def keep_context(sample: Sample, context_k: int) -> None:
     """Only the passages that the generator and the judges see keep their text."""
-    lower, by_document = (sample.passages or [])[context_k:], defaultdict(list)
-    for passage in lower:
+    hits, by_document = sample.passages or [], defaultdict(list)
+    for passage in hits[context_k:]:
         if passage.text:
             by_document[passage.doc_id].append(passage)
-    if by_document and (found := _missed(sample, context_k, by_document.__getitem__, {})):
+
+    def rank(passage: Passage) -> int:
+        return next(place for place, hit in enumerate(hits, 1) if hit is passage)
+
+    if by_document and (found := _missed(sample, context_k, by_document.__getitem__, rank, {})):
         sample.missed_passages = found
-    for passage in lower:
+    for passage in hits[context_k:]:
         passage.text, passage.metadata = None, {}
 
 
 @dataclass(eq=False)
 class FindMissed(BulkStage):
-    """Looks them up in the retriever's corpus, or else in the dataset's documents."""
+    """Adds those of the retriever's corpus, or else of the dataset's documents.
+
+    Long texts are cut only here, since a cut before their redaction could leave half an address.
+    """
 
     name, metered = "finding missed passages", True
     source: Corpus | Iterable[Document]
     planned: SampleStore
     context_k: int | None
-    holders: Mapping[str, list[str]] = field(default_factory=dict)  # of each quote, by their ids
+    holders: Mapping[str, list[str]]  # of each quote, by their ids
 
     async def run(self, samples: SampleStore) -> SampleStore:
         await asyncio.to_thread(self._fill, samples)
@@ -53,9 +61,27 @@ class FindMissed(BulkStage):
 
     def _fill(self, samples: SampleStore) -> None:
         for position, sample in enumerate(samples):
-            depth = self.context_k or len(sample.context) or None
-            if found := _missed(sample, depth, self._passages, self.holders):
-                samples[position] = sample.model_copy(update={"missed_passages": found})
+            depth, rank = self.context_k or len(sample.context) or None, partial(self._rank, sample)
+            found = _missed(sample, depth, self._passages, rank, self.holders)
+            # A hit that was below the context says more than the whole document that it is from.
+            hits = [hit for hit in sample.missed_passages or () if hit.metadata.get(HAS_EVIDENCE)]
+            if not isinstance(self.source, Corpus):
+                documents = {hit.doc_id for hit in hits}
+                found = [*hits, *(own for own in found if own.doc_id not in documents)]
+                for own in found[len(hits) :]:
+                    if own.metadata[HAS_EVIDENCE] and sample.context:
+                        own.metadata[RANK] = (
+                            None  # the hits had their texts, and none had the quote
+                        )
+            if found := found[:_MAX_PASSAGES] or sample.missed_passages or []:
+                cut = [_excerpt(own, [*sample.evidence, *sample.references]) for own in found]
+                samples[position] = sample.model_copy(update={"missed_passages": cut})
+
+    def _rank(self, sample: Sample, passage: Passage) -> int | None:
+        hits = enumerate(sample.passages or (), 1)
+        if isinstance(self.source, Corpus):
+            return next((place for place, hit in hits if hit.id == passage.id), None)
+        return next((place for place, hit in hits if hit.doc_id == passage.doc_id), None)
 
     def _passages(self, doc_id: str) -> list[Passage]:
         if isinstance(self.source, Corpus):
@@ -73,26 +99,29 @@ class FindMissed(BulkStage):
 
 
 def _missed(
-    sample: Sample, depth: int | None, lookup: Lookup, holders: Mapping[str, list[str]]
+    sample: Sample, depth: int | None, lookup: Lookup, rank: Rank, holders: Mapping[str, list[str]]
 ) -> list[Passage]:
     """Those with a quote that the context lacks, then one of each relevant document that it lacks."""
     if sample.passages is None:
         return []
     context, relevant = sample.passages[:depth], _relevant(sample)
     found: dict[str, Passage] = {}
+
+    def add(passage: Passage, has_evidence: bool) -> None:
+        about = {RANK: rank(passage), HAS_EVIDENCE: has_evidence}
+        found.setdefault(passage.id, passage.model_copy(update={"metadata": about, "score": None}))
+
     for quote in sample.evidence:
         if not _is_among(quote, [hit.text or "" for hit in context]):
             ids = [*relevant, *holders.get(quote, ())] or sample.ranking[:_MAX_SEARCHED_HITS]
-            for passage in next(
-                filter(None, (_holding(quote, _hits_first(sample, lookup(id))) for id in ids)), ()
-            ):
+            holding = (_holding(quote, _hits_first(sample, lookup(id))) for id in ids)
+            for passage in next(filter(None, holding), ()):
                 if not any(_stands_for(hit, passage) for hit in context):
-                    found.setdefault(passage.id, _excerpt(passage, [quote]))
+                    add(passage, has_evidence=True)
     seen = {passage.doc_id for passage in (*context, *found.values())}
     for id in islice((id for id in relevant if id not in seen), _MAX_PASSAGES):
         if passages := lookup(id):
-            best = _likeliest(sample, passages)
-            found[best.id] = _excerpt(best, [*sample.evidence, *sample.references])
+            add(_likeliest(sample, passages), has_evidence=False)
     return list(found.values())[:_MAX_PASSAGES]
 
 
@@ -155,7 +184,7 @@ def _excerpt(passage: Passage, quotes: Sequence[str]) -> Passage:
         start = max(place - _MAX_CHARACTERS // 4, 0)
         end = start + _MAX_CHARACTERS
         text = "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
-    return Passage(id=passage.id, doc_id=passage.doc_id, text=text)
+    return passage.model_copy(update={"text": text})
 
 
 @lru_cache(maxsize=10_000)  # many queries miss a chunk of the same long document

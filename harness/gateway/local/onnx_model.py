@@ -120,7 +120,8 @@ class OnnxModel(LocalModel[str]):
             )
         if not pooling:
             note(
-                f"{self._name} does not state its pooling, so it is `mean`; BGE models need `pooling: cls`"
+                f"{self._name} does not state its pooling, so `mean` is used. That suits most "
+                "models; for a BGE model, set `pooling: cls`"
             )
             return "mean"
         flags = [key for key, on in pooling.items() if key.startswith("pooling_mode_") and on]

@@ -102,7 +102,7 @@ class _Reader:
             )
             return None
         if not sample:
-            reason = "no question was recorded, or dataset.params.question must say where it is"
+            reason = "no question was found. If they have one, dataset.params.question says where"
             self._count(f"traces are left out: {reason}", spans[0].place)
             return None
         for doubt in trace.doubts:
@@ -133,7 +133,7 @@ class _Reader:
 
     def _report(self, samples: int) -> None:
         lines = [
-            f"some {problem} ({count:,}; first: {place})"
+            f"some {problem} ({count:,} in all; the first is at {place})"
             for problem, (place, count) in self._problems.items()
         ]
         if not samples:

@@ -126,7 +126,7 @@ def test_what_cannot_be_used_is_counted_and_never_scored(read):
         "holding no span",
     ):
         assert reason in read.notes
-    assert "(1; first: traces.jsonl:5)" in read.notes
+    assert "(1 in all; the first is at traces.jsonl:5)" in read.notes
 
 
 def test_a_chains_own_input_counts_and_not_its_first_message(read):
