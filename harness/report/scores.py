@@ -106,7 +106,7 @@ def pair_data(candidate: Candidate, run: Run[Sample], tasks: Sequence[TaskScores
             for position, column in enumerate(task.columns)
             if (own := sheet.find(column))
         }
-        differences, slices = {}, []
+        differences, slices = dict[int, Json](), []
         for row in (row for row in candidate.differences if row.task == task.name):
             position, column = places[row.metric, row.score]
             if not row.slice:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.analysis.diagnosis import CAUSES, advice
-from harness.analysis.feedback import MIN_ON_EACH_SIDE
 from harness.analysis.gates import gate_name
 from harness.analysis.preference import pair_summary
+from harness.analysis.stats.calibration import MIN_ON_EACH_SIDE
 from harness.analysis.unjudged import percent
 from harness.core.display import Block, Bullets, Quote, Table, as_text, one_line
 from harness.core.figures import figure, interval

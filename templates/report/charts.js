@@ -107,7 +107,7 @@ function tradeoffChart(task) {
     .map((point) => dot(`big ${tone(point)}`, x.at(point.cost), y.at(point.value), words(point)));
   const names = points.map((point) => element("span", { class: tone(point) }, name(point.run)));
   return [
-    element("h2", {}, "Quality against cost"),
+    element("h2", {}, "Quality against cost", DATA.tasks.length > 1 && [", in ", name(task.name)]),
     element("p", { class: "soft" }, "Further left is cheaper to run. The upright lines are 95% intervals.",
       DATA.runsLeftOut > 0 && ` It leaves out the last ${counted(DATA.runsLeftOut, "run")}.`),
     chart(x, y, points.map(words).join(". "), [drawing(shapes), dots], names),
