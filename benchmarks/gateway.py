@@ -17,6 +17,7 @@ from common import (
     write_xquad_rows,
 )
 
+WORKERS = 16  # for both. It is the default of ragas.
 METRICS = [
     "rag_faithfulness",
     "rag_answer_relevancy",
@@ -42,11 +43,14 @@ def load(url: str) -> Json:
 
 def side_by_side(rows: Path, *options: object) -> None:
     with simulated_endpoint(*options) as url:
-        seconds, results = Workspace(judged_job(rows, url, METRICS)).run()
+        job = judged_job(rows, url, METRICS)
+        for task in job["tasks"].values():
+            task["params"]["judge_max_workers"] = WORKERS
+        seconds, results = Workspace(job).run()
         lost = sum(score["stats"]["count"] - score["stats"]["scored"] for score in scores(results))
         ours = {"wall_s": seconds, "lost": lost, **load(url)}
     with simulated_endpoint(*options) as url:
-        theirs = peer("ragas_peer.py", rows, url) | load(url)
+        theirs = peer("ragas_peer.py", rows, url, WORKERS) | load(url)
     show(endpoint=" ".join(map(str, options)), harness=ours, ragas=theirs)
 
 
