@@ -175,7 +175,10 @@ function everything(side) {
 }
 
 function scoreItem([metric, score]) {
-  const values = Object.entries(score.values ?? {}).map(([key, value], _, all) =>
+  // Percentiles describe a task. One sample has the same value under each, so it is shown once.
+  const { p50, p95, ...others } = score.values ?? {};
+  const shown = p50 !== undefined && p50 === p95 ? { [metric]: p50, ...others } : score.values ?? {};
+  const values = Object.entries(shown).map(([key, value], _, all) =>
     [" ", element("span", { class: "num" }, all.length > 1 && element("small", {}, `${key} `), element("b", {}, figure(value)))]);
   const verdict = (entry, words) => element("li", {},
     chip(entry.supported ? "supported" : "unsupported", entry.supported ? "pass" : "fail"),

@@ -209,6 +209,13 @@ def test_an_agents_steps_are_shown_as_text(run, opened):
     expect(page.locator("dialog img")).to_have_count(0)
 
 
+def test_one_samples_latency_is_not_called_a_percentile(run, opened):
+    run(job(samples_file([{"query": "When?", "answer": "Ten.", "latency_ms": 36}]), ["latency_ms"]))
+    page = opened(at=SAMPLES)
+    page.locator(ROWS).click()
+    expect(page.locator("dialog .reasons .num")).to_have_text(["36.000"])
+
+
 def test_a_comparison_shows_the_words_scores_and_passages_that_differ(saved, command, opened):
     saved("main", museum(answer="It opens at ten on weekdays."))
     saved("new", museum(("notice", "guide"), "It shuts at ten on Monday evenings."))
