@@ -1,12 +1,9 @@
 """What a task takes with an empty cache: to run the system, to index its corpus, and to judge it."""
 
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from harness.analysis.sheet import Sheet
 from harness.core.records import Json, Sample
-from harness.core.text import word_starts
 
 PURPOSES = ("running", "indexing", "judging")
 _NOT_RUNNING = {"indexing": "indexing", "judge": "judging", "scoring": "judging"}
@@ -70,16 +67,3 @@ def running_1000(usage: Json, sheets: Sequence[Sheet[Sample]]) -> Json:
             amounts.append({key: own and own * factor for key, own in stage_amount(stage).items()})
     found = total(amounts)
     return found | {"tokens": round(found["tokens"])}
-
-
-def mean_context(sheet: Sheet[Sample]) -> Json:
-    """Its `chunks` and `words`. Without chunking, each document counts as one chunk."""
-    chunks = sheet.record["chunks"]
-    return dict(chunks["context"]) if chunks else context_size(sheet.rows)
-
-
-def context_size(samples: Iterable[Sample]) -> Json:
-    contexts = (sample.contexts for sample in samples if sample.passages is not None)
-    sizes = [(len(texts), len(word_starts(" ".join(texts)))) for texts in contexts]
-    chunks, words = np.mean(sizes or [(0, 0)], axis=0).round(1).tolist()
-    return {"chunks": chunks, "words": words}

@@ -9,7 +9,7 @@ import regex
 from harness.analysis.migration import stored_role
 from harness.analysis.sheet import Column, Sheet
 from harness.core.metrics import Finding, Role
-from harness.core.records import ABSENT_QUOTES, HAS_EVIDENCE, RANK, Json, Sample
+from harness.core.records import ABSENT_QUOTES, HAS_EVIDENCE, RANK, Json, Sample, context_depth
 from harness.core.text import UNSPACED, without_punctuation
 
 CAUSES = {
@@ -226,8 +226,7 @@ class _Diagnoser:
         return Diagnosis("unknown", f"{seen.reason}; {hint}", "qrels")
 
     def _depth(self, sample: Sample) -> int:
-        count = len(sample.passages or ())
-        return int(min(self._context_k or len(sample.context) or count, count))
+        return context_depth(sample, self._context_k)
 
     def _check(self, sample: Sample, finding: Finding) -> _Check | None:
         """The answer of the first metric that has this role and a score."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from harness.analysis.cost import mean_context, purpose_of, stage_amount, stages_of, times_run
+from harness.analysis.cost import purpose_of, stage_amount, stages_of, times_run
 from harness.analysis.decision import decide
 from harness.analysis.fairness import are_scored_alike
 from harness.analysis.pairing import Paired, Pairing
@@ -123,7 +123,7 @@ def _is_as_good(run: Run[Sample], best: Run[Sample], task: str) -> bool:
 
 def _cost(run: Run[Sample]) -> _Cost:
     usd = tokens = unread_words = 0.0
-    sizes = {task: mean_context(sheet)["words"] for task, sheet in run.sheets.items()}
+    sizes = {task: sheet.mean_context["words"] for task, sheet in run.sheets.items()}
     for task, sheet in run.sheets.items():
         stages = stages_of(run.results["usage"], task)
         is_read = False  # then the generator's tokens hold the context

@@ -6,7 +6,6 @@ from pydantic_core import to_jsonable_python
 
 from harness.analysis.baseline_link import baseline_record
 from harness.analysis.comparison import compare_runs
-from harness.analysis.cost import mean_context
 from harness.analysis.diagnosis import diagnosis_record
 from harness.analysis.feedback import feedback_record
 from harness.analysis.gates import gate_results
@@ -86,7 +85,7 @@ def summarise_matrix(runs: Sequence[Run[Sample]], output_dir: str) -> Json:
                 "variant": run.name,
                 "task": task,
                 "top_k": sheet.record["top_k"],
-                **mean_context(sheet),
+                **sheet.mean_context,
             }
             for run in runs
             for task, sheet in run.sheets.items()

@@ -1,7 +1,7 @@
 """The settings in which two runs differ: all of them, and those that could explain a difference."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from harness.core.records import Json
@@ -43,10 +43,17 @@ def what_changed(baseline: Json, candidate: Json, metric_type: str | None) -> st
         for key, values in changed_settings(baseline, candidate).items()
         if key.startswith(own) and not _PLUMBING.search(key)
     }
-    keys = [key for key in changes if key.removesuffix(CONTENTS) not in changes.keys() - {key}]
+    keys = worth_naming(changes)
     if len(keys) > _MOST_NAMED:
         return f"{_name(keys[0])} and {len(keys) - 1} other settings changed"
     return " and ".join(_described(key, *changes[key], settings) for key in keys)
+
+
+def worth_naming(keys: Collection[str]) -> list[str]:
+    """Of changed settings. If another file is named, it goes without saying that its contents differ."""
+    return [
+        key for key in keys if not (key.endswith(CONTENTS) and key.removesuffix(CONTENTS) in keys)
+    ]
 
 
 def _described(key: str, old: object, new: object, settings: Json) -> str:

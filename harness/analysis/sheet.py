@@ -18,6 +18,7 @@ from harness.core.errors import JobError, suggestion
 from harness.core.hashing import digest
 from harness.core.metrics import Scale
 from harness.core.records import Json, Sample
+from harness.core.text import word_starts
 
 Mask = NDArray[np.bool_]
 NO_VALUE = "(none)"
@@ -131,6 +132,12 @@ class Sheet(Generic[SampleT]):
             (row.id, row.run, row.query, row.answer, row.contexts) for row in self.whole_samples()
         )
         return digest(sorted(digest(*parts).hex() for parts in seen)).hex()
+
+    @cached_property
+    def mean_context(self) -> Json:
+        """Its `chunks` and `words`. Without chunking, each document counts as one chunk."""
+        chunks = self.record["chunks"]
+        return dict(chunks["context"]) if chunks else context_size(self.whole_samples())
 
     def whole_samples(self) -> Iterable[Sample]:
         return self._read_whole() if self._read_whole else cast(Sequence[Sample], self.rows)
@@ -271,3 +278,10 @@ def _scale(record: Json) -> Scale:
     low, high = record["range"]
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     return Scale(low, high, record["higher_is_better"], record["total"])
+
+
+def context_size(samples: Iterable[Sample]) -> Json:
+    contexts = (sample.contexts for sample in samples if sample.passages is not None)
+    sizes = [(len(texts), len(word_starts(" ".join(texts)))) for texts in contexts]
+    chunks, words = np.mean(sizes or [(0, 0)], axis=0).round(1).tolist()
+    return {"chunks": chunks, "words": words}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import FILE, PATH, json_flag, json_text, task_option
+from harness.cli.options import FILE, PATH, draw_seed_option, json_flag, json_text, task_option
 from harness.core.errors import JobError
 
 
@@ -40,14 +40,7 @@ from harness.core.errors import JobError
     metavar="N",
     help="Check nothing yet: write N random samples to the --labels file, for people to fill in.",
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(min=0),
-    metavar="N",
-    default=0,
-    show_default=True,
-    help="With --draw, another number draws other samples.",
-)
+@draw_seed_option(help="With --draw, another number draws other samples.")
 @click.option(
     "--threshold",
     type=float,

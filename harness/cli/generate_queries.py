@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from harness.cli.options import INCOMPLETE, PATH, endpoint, no_cache_flag
+from harness.cli.options import INCOMPLETE, PATH, endpoint, endpoint_options, no_cache_flag
 from harness.core.errors import JobError, suggestion
 from harness.questions.settings import TYPES, Settings
 
@@ -90,15 +90,7 @@ def _extensions(_: click.Context, __: object, text: str | None) -> tuple[str, ..
     help="The model that writes the questions. Without one, they are sentences with a blank, "
     "which are easier than real questions.",
 )
-@click.option("--url", metavar="URL", help="The model's endpoint.")
-@click.option(
-    "--format",
-    metavar="NAME",
-    help="The model's provider, such as openai or anthropic, in place of --url.",
-)
-@click.option(
-    "--api_key", metavar="VARIABLE", help="The environment variable that holds the model's key."
-)
+@endpoint_options("model")
 @click.option(
     "--max_workers", type=_POSITIVE, metavar="N", default=64, help="The most calls to make at once."
 )

@@ -93,13 +93,14 @@ def _own_job(paths: Sequence[Path], settings: Sequence[str], folder: Path) -> st
     from harness.cli.init_job import first_job
     from harness.core.console import collected_notes
     from harness.core.display import Block, Table, as_text, one_line
+    from harness.core.figures import counted
     from harness.core.progress import progress_after
 
     with collected_notes(), progress_after(5):
         text, questions, metrics = first_job(paths, settings, folder)
     config, count = questions.config, len(questions.samples)
     blocks: list[Block] = [
-        f"{questions.path}: {count:,} sample{'s' * (count != 1)}, in the format {config['format']}."
+        f"{questions.path}: {counted(count, 'sample')}, in the format {config['format']}."
     ]
     if questions.columns:
         rows = [[one_line(heading, 60), field] for heading, field in questions.columns.items()]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import FILE, PATH, task_option
+from harness.cli.options import FILE, PATH, draw_seed_option, task_option
 from harness.core.errors import JobError
 
 
@@ -24,14 +24,7 @@ from harness.core.errors import JobError
     metavar="N",
     help="How many random samples the page has.",
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(min=0),
-    metavar="N",
-    default=0,
-    show_default=True,
-    help="Another number draws other samples.",
-)
+@draw_seed_option(help="Another number draws other samples.")
 @click.option(
     "--question",
     help="Your own question to ask about each sample. Yes must mean the score's highest value.",

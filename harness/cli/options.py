@@ -1,7 +1,8 @@
 """What the commands share: options and exit codes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,28 @@ force_baseline_flag = click.option(
 no_cache_flag = click.option(
     "--no_cache", is_flag=True, help="Make every model call afresh, and store none in the cache."
 )
+
+
+# `label` and `calibrate --draw` must draw the same samples from the same seed.
+draw_seed_option = partial(
+    click.option, "--seed", type=click.IntRange(min=0), metavar="N", default=0, show_default=True
+)
+
+
+def endpoint_options(model: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Those that `endpoint` reads. `model` is what their help calls the model."""
+    url = click.option("--url", metavar="URL", help=f"The {model}'s endpoint.")
+    provider = click.option(
+        "--format",
+        metavar="NAME",
+        help=f"The {model}'s provider, such as openai or anthropic, in place of --url.",
+    )
+    key = click.option(
+        "--api_key",
+        metavar="VARIABLE",
+        help=f"The environment variable that holds the {model}'s key.",
+    )
+    return lambda command: url(provider(key(command)))
 
 
 def endpoint(model: str, options: Mapping[str, Any], prefix: str = "") -> "Endpoint":

@@ -3,7 +3,14 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import PATH, endpoint, json_text, no_cache_flag, task_option
+from harness.cli.options import (
+    PATH,
+    endpoint,
+    endpoint_options,
+    json_text,
+    no_cache_flag,
+    task_option,
+)
 from harness.core.errors import JobError
 
 
@@ -48,17 +55,7 @@ from harness.core.errors import JobError
     metavar="MODEL",
     help="A chat model that names the themes. Without one, a theme is named by its typical words.",
 )
-@click.option("--url", metavar="URL", help="The chat model's endpoint.")
-@click.option(
-    "--format",
-    metavar="NAME",
-    help="The chat model's provider, such as openai or anthropic, in place of --url.",
-)
-@click.option(
-    "--api_key",
-    metavar="VARIABLE",
-    help="The environment variable that holds the chat model's key.",
-)
+@endpoint_options("chat model")
 @no_cache_flag
 @click.option(
     "--json", "as_json", is_flag=True, help="Print a JSON list, with an item for each theme."

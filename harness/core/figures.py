@@ -17,6 +17,10 @@ def interval(ends: Sequence[float] | None, number: Callable[[float], str] = figu
     return " to ".join(map(number, ends)) if ends else "no interval"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def roughly(count: int) -> str:
     """An estimate, to two digits."""
     return f"{float(f'{count:.2g}'):,.0f}"

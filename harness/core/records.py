@@ -161,6 +161,12 @@ def passages_of(steps: list[Step]) -> list[Passage] | None:
     return [hit.model_copy() for hit in distinct.values()] if searches else None
 
 
+def context_depth(sample: Sample, context_k: int | None) -> int:
+    """How many of its passages were the context. Without `context_k`, those with a text, or else all."""
+    count = len(sample.passages or ())
+    return min(context_k or len(sample.context) or count, count)
+
+
 def unused_fields(sample: Sample) -> set[str]:
     """What only some samples have. It is left out of the other samples' files and hashes."""
     optional = ("steps", "hops", "expected_tools", "missed_passages")

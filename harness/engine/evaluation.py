@@ -10,6 +10,7 @@ from typing import Any
 from harness.analysis.sheet import Sheet
 from harness.core.console import note
 from harness.core.errors import JobError
+from harness.core.figures import counted
 from harness.core.progress import announce, variant_place, working_on
 from harness.core.records import Json, Sample
 from harness.core.redaction import without_secrets
@@ -190,7 +191,7 @@ def _size(evaluations: Sequence[Evaluation]) -> str:
     plans = [plan for evaluation in evaluations for plan in evaluation.plans]
     counts = {"variant": len(evaluations)} if evaluations[0].variant else {}
     counts |= {"task": len(evaluations[0].plans), "sample": sum(len(it.samples) for it in plans)}
-    size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    size = ", ".join(counted(count, noun) for noun, count in counts.items())
     verb = "estimating" if plans[0].dry_run else "running"
     return f"{verb} {size}{' in all' * (len(plans) > 1)}"
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from harness.analysis.cost import context_size
 from harness.analysis.preference import pair_counts
+from harness.analysis.sheet import context_size
 from harness.analysis.stats.estimates import estimate
 from harness.core.metrics import Scale
 from harness.core.records import Json, Sample, Score

@@ -48,10 +48,8 @@ def stored_meanings(name: str, record: Json) -> Json:
     if "summary" in record:
         return record
     try:
-        plugin, params = (
-            registry.load("metrics", record["type"]),
-            implied_params(name, record["type"]),
-        )
+        plugin = registry.load("metrics", record["type"])
+        params = implied_params(name, record["type"])
         return meanings(plugin if isinstance(plugin, Metric) else plugin(**params), record["keys"])
     except Exception:  # such as a metric in a user's own file, which is not run for this
         return {"summary": "", "key_summaries": {}}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.analysis.cost import mean_context
-from harness.analysis.ranking import cost_parts, latency
+from harness.analysis.cost import running_1000
+from harness.analysis.ranking import latency
 from harness.analysis.sheet import Column, Sheet
 from harness.analysis.stats.estimates import estimate
 from harness.core.figures import dollars
@@ -50,8 +50,8 @@ def quality_and_cost(task: TaskScores) -> Json | None:
     points = []
     for run, sheet in zip(task.runs, task.sheets, strict=True):
         if sheet and (score := shown_figure(sheet, task.main)):
-            spent = cost_parts(run, task.name)["running_1000"]
-            own = {"words": mean_context(sheet)["words"], "latency": latency(run, task.name)}
+            spent = running_1000(run.results["usage"], [sheet])
+            own = {"words": sheet.mean_context["words"], "latency": latency(run, task.name)}
             points.append({"run": run.name, **score, **spent, **own})
     amounts = {unit: {point[unit] for point in points} for unit in _COSTS}
     known = [unit for unit, own in amounts.items() if None not in own and any(own)]

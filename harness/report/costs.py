@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from harness.analysis.cost import (
     PURPOSES,
     amount_of,
-    mean_context,
     running_1000,
     stage_amount,
     stages_of,
@@ -31,7 +30,7 @@ def rankings(lineup: Lineup) -> dict[str, list[Json]]:
     for task, entries in (lineup.matrix or {}).get("ranking", {}).items():
         cells = [cost_cells(entry | cost_parts(runs[entry["variant"]], task)) for entry in entries]
         sizes = [
-            f"{mean_context(runs[own['variant']].sheets[task])['words']:,.0f}" for own in entries
+            f"{runs[own['variant']].sheets[task].mean_context['words']:,.0f}" for own in entries
         ]
         if len(set(sizes)) > 1:
             cells = [{"context words": size} | own for size, own in zip(sizes, cells, strict=True)]
@@ -52,7 +51,7 @@ def tables(task: str, every: Sequence[Run[Sample]]) -> tuple[Table, Table] | Non
         usage, name = run.results["usage"], run.name * (len(every) > 1)
         own = stages_of(usage, task)
         parts = [cost_text(uncached(usage, task, purpose)) for purpose in (*PURPOSES, None)]
-        each = cost_text(cost_parts(run, task)["running_1000"])
+        each = cost_text(running_1000(usage, [run.sheets[task]]))
         totals.append([name, each, *parts, _spent(own) or "nothing" * bool(own)])
         stages += [[name, stage["stage"], stage["model"], *_stage_cells(stage)] for stage in own]
     if not any(any(row[1:]) for row in totals):

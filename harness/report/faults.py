@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.analysis.diagnosis import CAUSES, advice, diagnosis_record
 from harness.analysis.ranking import ranked_by
 from harness.analysis.stored import Run
-from harness.core.figures import figure
+from harness.core.figures import counted, figure
 from harness.core.records import Sample
 from harness.report.facets import worse_themes
 from harness.report.lineup import Line, Lineup
@@ -24,7 +24,7 @@ class _Cause(NamedTuple):
 def headline(run: Run[Sample]) -> str:
     counts = _counts(run)
     faults = {cause: counts[cause] for cause in _FAULTS if counts[cause]}
-    every = _samples(counts.total())
+    every = counted(counts.total(), "sample")
     if not faults and counts["fine"] > counts["unknown"]:
         return f"{counts['fine']:,} of {every} are fine, and no fault was found."
     if not faults:
@@ -71,7 +71,7 @@ def unexplained(lineup: Lineup) -> Line | None:
     )
     if not (count := found["counts"]["unknown"]):
         return None
-    parts = [f"{_samples(count)} could not be diagnosed", advice(found["needs"], count)]
+    parts = [f"{counted(count, 'sample')} could not be diagnosed", advice(found["needs"], count)]
     link = lineup.link("samples", *lineup.subject_tasks[0], sort="worst")
     return Line(f"{'; '.join(filter(None, parts))}.", link=link)
 
@@ -80,7 +80,7 @@ def _cause(lineup: Lineup, run: Run[Sample], cause: str) -> _Cause | None:
     counts, growth = _counts(run), 0.0
     if not counts[cause]:
         return None
-    detail = f"of {_samples(counts.total())}"
+    detail = f"of {counted(counts.total(), 'sample')}"
     if lineup.is_comparison and lineup.runs[0].sheets.keys() == run.sheets.keys():
         before = _counts(lineup.runs[0])
         detail += f"; the baseline had {before[cause]:,}"
@@ -100,7 +100,3 @@ def _cause(lineup: Lineup, run: Run[Sample], cause: str) -> _Cause | None:
 def _counts(run: Run[Sample]) -> Counter[str]:
     """Not the stored counts, since a link must lead to as many samples as it says."""
     return Counter(own.cause for found in run.diagnoses.values() for own in found)
-
-
-def _samples(count: int) -> str:
-    return f"{count:,} sample{'s' * (count != 1)}"

@@ -43,7 +43,8 @@ def label_page(
 ) -> str:
     config = gather({"config": run.results["config"]}).get("tasks", {}).get(task, {})
     params = (config.get("metrics", {}).get(column.metric) or {}).get("params") or {}
-    role = run.sheets[task].record["metrics"][column.metric].get("role") or {}
+    record = run.sheets[task].record["metrics"][column.metric]
+    role = record.get("role") or {}
     by_role = _QUESTIONS.get(role["finding"]) if role.get("key") == column.key else None
     scale = column.scale
     choices = _choices(scale, params.get("scale") if "criterion" in params else None)
@@ -67,11 +68,7 @@ def label_page(
         ["label.js"],
         score=column.label,
         question=question or f"How do you rate this sample for {column.label}?",
-        summary=None
-        if question
-        else stored_meanings(column.metric, run.sheets[task].record["metrics"][column.metric])[
-            "summary"
-        ],
+        summary=None if question else stored_meanings(column.metric, record)["summary"],
         instructions=(config.get("params") or {}).get("judge_instructions"),
         scale=scale,
         limits={"min": scale.low, "max": scale.high},

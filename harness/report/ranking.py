@@ -9,15 +9,11 @@ COST_LEGEND = "Costs are those with an empty cache, in tokens where a model has 
 
 def ranking_blocks(matrix: Json) -> list[Block]:
     """`matrix` is what matrix.yml holds."""
-    tables = []
-    for task, entries in matrix["ranking"].items():
-        table = ranking_table(task, entries)
-        legend = "* cannot be told from the best."
-        tables.append(f"{table}\n{legend}" + f" {COST_LEGEND}" * any(map(_has_cost, entries)))
+    tables = [_ranking(task, entries) for task, entries in matrix["ranking"].items()]
     return [*tables, *_contexts(matrix["contexts"])]
 
 
-def ranking_table(task: str, entries: list[Json]) -> Table:
+def _ranking(task: str, entries: list[Json]) -> str:
     rows = [
         [
             entry["variant"] + variant_state(entry),
@@ -29,7 +25,8 @@ def ranking_table(task: str, entries: list[Json]) -> Table:
         for entry in entries
     ]
     headers = [task, entries[0]["score"], "95% interval", "scored", *cost_cells(entries[0])]
-    return Table(headers, rows).without_empty_columns()
+    legend = "* cannot be told from the best." + f" {COST_LEGEND}" * any(map(cost_text, entries))
+    return f"{Table(headers, rows).without_empty_columns()}\n{legend}"
 
 
 def cost_cells(entry: Json) -> dict[str, str]:
@@ -53,10 +50,6 @@ def variant_state(entry: Json) -> str:
     if "dropped_after" in entry:
         return f" (dropped after {entry['dropped_after']:,} queries)"
     return "" if entry["complete"] else " (incomplete)"
-
-
-def _has_cost(entry: Json) -> bool:
-    return bool(cost_text(entry))
 
 
 def _contexts(contexts: list[Json]) -> list[Block]:

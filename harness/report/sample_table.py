@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from harness.analysis.diagnosis import CAUSES, Diagnosis
 from harness.analysis.pairing import same_question
 from harness.analysis.sheet import AnyRow, Column, Sheet
-from harness.core.records import RANK, Json, Passage, Sample, Step
+from harness.core.records import RANK, Json, Passage, Sample, Step, context_depth
 from harness.report.facets import Facet
 from harness.report.packing import packed
 from harness.report.scores import TaskScores
@@ -145,7 +145,7 @@ class SampleTable:
             return {}
         ranks = {hit.doc_id: rank for rank, hit in reversed([*enumerate(sample.passages, 1)])}
         kept = sample.missed_passages or []
-        context = sample.passages[: context_k or len(sample.context) or None]
+        context = sample.passages[: context_depth(sample, context_k)]
         known = {passage.doc_id for passage in (*context, *kept)}
         others = [id for id, grade in sample.qrels.items() if grade > 0 and id not in known]
         return {

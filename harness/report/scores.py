@@ -10,7 +10,7 @@ from harness.analysis.comparison import Candidate, Difference
 from harness.analysis.decision import primary_of
 from harness.analysis.preference import even_score
 from harness.analysis.rescoring import is_judged_share
-from harness.analysis.settings import CONTENTS
+from harness.analysis.settings import CONTENTS, worth_naming
 from harness.analysis.sheet import Column, Mask, Sheet
 from harness.analysis.stored import Run
 from harness.core.display import one_line
@@ -128,8 +128,7 @@ def changes(settings: Mapping[str, Sequence[Any]]) -> list[tuple[str, str]]:
             return key.removesuffix(CONTENTS), "the file was edited"
         return key, " → ".join(map(setting_text, settings[key]))
 
-    # If another file is named, of course its contents differ.
-    keys = [key for key in settings if key.removesuffix(CONTENTS) not in settings.keys() - {key}]
+    keys = worth_naming(settings)
     keys.sort(key=lambda key: not key.startswith(("pipeline.", "target.")))
     return list(map(described, keys))
 

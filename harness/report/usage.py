@@ -1,7 +1,7 @@
 """What a run spent, or would spend, as `run_eval` prints it."""
 
 from harness.core.display import Block, Table, as_text
-from harness.core.figures import dollars
+from harness.core.figures import counted, dollars
 from harness.core.records import Json
 
 _COUNTS = ("calls", "cache_hits", "prompt_tokens", "completion_tokens")
@@ -84,4 +84,4 @@ def amount_text(amount: Json) -> str:
     tokens = amount["prompt_tokens"] + amount["completion_tokens"]
     calls, cost = amount["calls"], amount["estimated_cost_usd"]
     price = "cost unknown" if cost is None else dollars(cost)
-    return f"{calls:,} call{'s' * (calls != 1)}, {tokens:,} tokens, {price}"
+    return f"{counted(calls, 'call')}, {tokens:,} tokens, {price}"

@@ -84,8 +84,12 @@ function runName(state, run) {
   return element("span", { class: `run ${toneOf(state, run)}` }, name(DATA.runs[run]));
 }
 
-function scoreOptions(state, columns = state.task.columns) {
-  const shown = columns.filter((column) => column === state.column || state.runs.some((run) => column.figures[run]));
+function runHeading(state, run) {
+  return element("th", { scope: "col", class: "num side" }, runName(state, run));
+}
+
+function scoreOptions(state) {
+  const shown = state.task.columns.filter((column) => column === state.column || state.runs.some((run) => column.figures[run]));
   return [...Map.groupBy(shown, (column) => column.metric)].map(([label, own]) => {
     const entries = own.map((column) => [column.label, column.label]);
     return own.length > 1 ? { label, entries } : entries[0];

@@ -146,9 +146,9 @@ function differingScores(state, row) {
   const line = ({ column, values }) => {
     const change = values.every((value) => typeof value === "number") ? values[1] - values[0] : null;
     return element("tr", {}, element("th", { scope: "row", title: column.meaning }, name(column.label)),
-      scoreCell(values[0], "from"), scoreCell(values[1], "to"), changeCell(change, column.higher ? change : -change, column));
+      scoreCell(values[0], "from"), scoreCell(values[1], "to"), changeCell(change, column));
   };
-  const headings = [element("th", { scope: "col" }, "Score"), ...state.runs.map((run) => element("th", { scope: "col", class: "num side" }, runName(state, run))), "Change"];
+  const headings = [element("th", { scope: "col" }, "Score"), ...state.runs.map((run) => runHeading(state, run)), "Change"];
   return part(lines.length ? "Scores that differ" : "No score differs", lines.length > 0 && element("div", { class: "differing-scores" }, table(headings, lines.map(line))));
 }
 

@@ -106,8 +106,8 @@ function scoreCell(value, label, style = "") {
   return numberCell(typeof value === "number" ? figure(value) : value && chip(value, value === "failed" ? "fail" : ""), label, style);
 }
 
-function changeCell(change, gain, column) {
-  const tone = !gain || !column.quality ? "soft" : gain > 0 ? "better" : "worse";
+function changeCell(change, column) {
+  const tone = !change || !column.quality ? "soft" : (change > 0) === column.higher ? "better" : "worse";
   return numberCell(change !== null && (change > 0 ? "+" : "") + figure(change), "by", tone);
 }
 
@@ -123,10 +123,8 @@ function tableColumns(state) {
   };
   const diagnosis = [sorter("Diagnosis", { sort: "diagnosis" }, sort === "diagnosis" ? "other" : null), (row) => element("td", {}, causeChips(row))];
   if (state.baseline !== null) {
-    const side = (run, own, label) => [
-      element("th", { scope: "col", class: "num side" }, runName(state, run)), (row) => scoreCell(row[own]?.values[score], label),
-    ];
-    return [diagnosis, side(state.baseline, "before", "from"), side(state.run, "side", "to"), [byScore("Change"), (row) => changeCell(row.change, row.gain, column)]];
+    const side = (run, own, label) => [runHeading(state, run), (row) => scoreCell(row[own]?.values[score], label)];
+    return [diagnosis, side(state.baseline, "before", "from"), side(state.run, "side", "to"), [byScore("Change"), (row) => changeCell(row.change, column)]];
   }
   const others = task.columns.filter((own) => own.lead && own.metric !== column.metric && own.figures[state.run]).slice(0, OTHER_SCORES);
   return [diagnosis, [byScore(name(column.label)), (row) => scoreCell(row.side.values[score], column.label, "value")], ...others.map((own) => [

@@ -86,7 +86,7 @@ function differencesLayout(state, lines) {
     .flatMap(({ difference }) => (difference.ci95 ?? [difference.value]).map(Math.abs));
   const axis = sizes.length > 0 && axisOf([-Math.max(...sizes, 0.001), Math.max(...sizes, 0.001)]);
   return {
-    headings: [...state.runs.map((run) => element("th", { scope: "col", class: "num side" }, runName(state, run))), "Difference", axis && rangeHeading(axis), "Verdict"],
+    headings: [...state.runs.map((run) => runHeading(state, run)), "Difference", axis && rangeHeading(axis), "Verdict"],
     cells({ column, difference }) {
       const sides = difference?.sides ?? state.runs.map((run) => column.figures[run]?.text ?? "not scored");
       const tone = column.quality && difference ? difference.verdict : "undecided";

@@ -38,7 +38,7 @@ async function drawSlices(section, state, isCurrent) {
       numberCell([`n = ${(own?.scored ?? 0).toLocaleString("en")}`, isPart && element("small", {}, `${(own.count - own.scored).toLocaleString("en")} more unscored`),
         before && before.scored !== own?.scored && element("small", {}, `against ${before.scored.toLocaleString("en")} before`)], null, "soft"));
   };
-  const values = state.runs.map((run) => element("th", { scope: "col", class: "num side" }, state.runs.length > 1 ? runName(state, run) : "Value"));
+  const values = state.runs.length > 1 ? state.runs.map((run) => runHeading(state, run)) : [element("th", { scope: "col", class: "num side" }, "Value")];
   fill(list, leftOut, element("p", { class: "soft meaning" }, column.meaning),
     table([element("th", { scope: "col" }, name(facet.field)), ...values, rangeHeading(axis), "Samples"], slices.map(row)));
 }

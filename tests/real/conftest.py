@@ -64,20 +64,29 @@ def axe_source():
 
 
 @pytest.fixture
-def opened():
-    """Opens a page in headless Chromium. A console error or a request fails the test."""
+def browser():
+    """Gives headless Chromium. It starts when called, since its event loop would be in a run's way."""
     from playwright.sync_api import sync_playwright
 
-    problems, cleanup = [], ExitStack()
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
-    @cache  # started at the first page, since its event loop would be in a run's way
-    def browser():
+    @cache
+    def started():
         chromium = cleanup.enter_context(sync_playwright()).chromium
         return chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
 
+    with ExitStack() as cleanup:
+        yield started
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a page in the browser. A console error or a request fails the test."""
+    problems, pages = [], ExitStack()
+
     def open_page(path="out/report.html", ready="[aria-current]", at="", **settings):
         page, address = browser().new_page(**settings), Path(path).absolute().as_uri()
+        pages.callback(page.close)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda problem: problems.append(str(problem)))
         page.on("request", lambda request: request.url == address or problems.append(request.url))
@@ -85,7 +94,7 @@ def opened():
         page.wait_for_selector(ready)
         return page
 
-    with cleanup:
+    with pages:
         yield open_page
     assert not problems
 

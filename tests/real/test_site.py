@@ -1,16 +1,14 @@
 """The site that `make docs` built, in headless Chromium."""
 
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from manual import ROOT
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 SITE = ROOT / "build/site"
-QUIET = ["--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
@@ -25,19 +23,17 @@ def site():
 
 
 @pytest.mark.needs("chromium")
-def test_search_works_and_nothing_comes_from_another_host(site):
+def test_search_works_and_nothing_comes_from_another_host(site, browser):
     elsewhere = []
 
     def refuse(route):
         elsewhere.append(route.request.url)
         route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page()
-        page.route(lambda url: not url.startswith(site), refuse)
-        page.goto(site, wait_until="networkidle")
-        page.keyboard.press("Control+k")
-        page.get_by_placeholder("Search").fill("delete_data")
-        expect(page.locator("a[href*='#harness-milvus-down']")).to_be_visible()
+    page = browser().new_page()
+    page.route(lambda url: not url.startswith(site), refuse)
+    page.goto(site, wait_until="networkidle")
+    page.keyboard.press("Control+k")
+    page.get_by_placeholder("Search").fill("delete_data")
+    expect(page.locator("a[href*='#harness-milvus-down']")).to_be_visible()
     assert elsewhere == []

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from harness.core.console import note
 from harness.core.errors import describe
-from harness.core.records import HAS_EVIDENCE, RANK, Document, Passage, Sample
+from harness.core.records import HAS_EVIDENCE, RANK, Document, Passage, Sample, context_depth
 from harness.core.text import words
 from harness.engine.stages.corpus import Corpus
 from harness.engine.stages.stage import BulkStage
@@ -61,7 +61,7 @@ class FindMissed(BulkStage):
 
     def _fill(self, samples: SampleStore) -> None:
         for position, sample in enumerate(samples):
-            depth, rank = self.context_k or len(sample.context) or None, partial(self._rank, sample)
+            depth, rank = context_depth(sample, self.context_k), partial(self._rank, sample)
             found = _missed(sample, depth, self._passages, rank, self.holders)
             # A hit that was below the context says more than the whole document that it is from.
             hits = [hit for hit in sample.missed_passages or () if hit.metadata.get(HAS_EVIDENCE)]
@@ -70,9 +70,8 @@ class FindMissed(BulkStage):
                 found = [*hits, *(own for own in found if own.doc_id not in documents)]
                 for own in found[len(hits) :]:
                     if own.metadata[HAS_EVIDENCE] and sample.context:
-                        own.metadata[RANK] = (
-                            None  # the hits had their texts, and none had the quote
-                        )
+                        # The hits had their texts, and none had the quote.
+                        own.metadata[RANK] = None
             if found := found[:_MAX_PASSAGES] or sample.missed_passages or []:
                 cut = [_excerpt(own, [*sample.evidence, *sample.references]) for own in found]
                 samples[position] = sample.model_copy(update={"missed_passages": cut})
@@ -99,7 +98,7 @@ class FindMissed(BulkStage):
 
 
 def _missed(
-    sample: Sample, depth: int | None, lookup: Lookup, rank: Rank, holders: Mapping[str, list[str]]
+    sample: Sample, depth: int, lookup: Lookup, rank: Rank, holders: Mapping[str, list[str]]
 ) -> list[Passage]:
     """Those with a quote that the context lacks, then one of each relevant document that it lacks."""
     if sample.passages is None:

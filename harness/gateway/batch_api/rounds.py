@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from harness.core.console import waiting
 from harness.core.errors import JobError, describe
+from harness.core.figures import counted
 from harness.core.hashing import digest
 from harness.core.records import Json
 from harness.core.redaction import scrub
@@ -103,7 +104,7 @@ class Rounds:
             await self._submit(calls)
         if self._running:
             count, names = len(self._in_batches), (it.id or "?" for it in self._running.values())
-            state = f"the provider has {count:,} call{'s' * (count != 1)}, in {', '.join(names)}"
+            state = f"the provider has {counted(count, 'call')}, in {', '.join(names)}"
             if not wait:
                 raise BatchesRunningError(scrub(state))
             waiting(f"{state}. That may take a day; after Ctrl-C, the same command goes on")
